@@ -1,0 +1,1 @@
+"""Real data sets (`registry`), users' tables (`tables`) and checks on arguments (`checks`)."""

@@ -1,0 +1,13 @@
+"""The errors and the warning whose messages are written for users."""
+
+
+class InputError(ValueError):
+    """An argument, setting or file is wrong. The message names the cause."""
+
+
+class RunError(RuntimeError):
+    """Work that was properly asked for failed: a download, a trial, a worker or a notebook."""
+
+
+class DataWarning(UserWarning):
+    """A result was computed, but the data limit what it can be trusted for."""

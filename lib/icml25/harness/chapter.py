@@ -1,0 +1,116 @@
+"""What a chapter's cells call: opening its study, and showing figures, source, tables and prose."""
+
+import inspect
+import io
+import json
+import textwrap
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from IPython.display import HTML, Image, Markdown, display
+from matplotlib.figure import Figure
+
+from icml25.data.export import write_csv
+from icml25.errors import InputError
+from icml25.harness import pages, paths, records
+from icml25.harness.running import Run, check_options, run_study
+from icml25.harness.study import Study
+
+DOTS_PER_INCH = 150
+
+
+def open_study(
+    study: Study,
+    profile: str = "full",
+    store: str | None = None,
+    seeds: int | None = None,
+    settings: Mapping[str, Any] | str | None = None,
+    device: str = "auto",
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> tuple[Run, Run]:
+    """The run that the notebook's parameters ask for, and the recorded full study.
+
+    With the default parameters both are the record, and nothing is computed.
+    """
+    if scheduler is not None:
+        raise InputError("This release runs trials on the local machine only: set scheduler=None.")
+    check_options(workers, device)
+    plan = study.plan(profile, seeds, _settings(settings))
+    record = records.load_record(study)
+    if stale := records.staleness(study, record):
+        say(f"> **{stale}** Until then, the recorded figures are those of the earlier code.")
+    if store is not None:
+        run = run_study(plan, Path(str(store)).expanduser(), workers)
+    elif plan.is_recorded_study:
+        run = record
+    else:
+        run = run_study(plan, Path("runs", profile), workers, reuse=paths.RESULTS)
+    print(f"{'The recorded full study' if run is record else f'A {profile} run'}: {run.counts}.")
+    return run, record
+
+
+def say(text: str) -> None:
+    """Show prose that holds computed numbers. Users' text belongs in `show_table`, not here."""
+    display(Markdown(inspect.cleandoc(text)))
+
+
+def show(figure: Figure) -> None:
+    """Show a figure from `icml25.plotting.figure`, with its description as alt text."""
+    png = io.BytesIO()
+    figure.savefig(png, format="png", dpi=DOTS_PER_INCH, metadata={"Software": None})
+    width = round(100 * figure.get_figwidth())
+    display(Image(png.getvalue(), width=width, alt=str(figure.get_label())))
+
+
+def show_source(*objects: Any) -> None:
+    """Show functions or classes as the installed library has them."""
+    code = "\n\n".join(textwrap.dedent(inspect.getsource(item)) for item in objects)
+    display(Markdown(f"```python\n{code}```"))
+
+
+def show_table(frame: pd.DataFrame, digits: int = 3) -> None:
+    """Show a table with `digits` decimal places, and its text escaped."""
+    table = frame.to_html(float_format=lambda x: f"{x:.{digits}f}", na_rep="", border=0)
+    # The two classes keep MathJax from reading a pair of dollar signs as a formula.
+    display(HTML(f'<div class="tex2jax_ignore mathjax_ignore">{table}</div>'))
+
+
+def show_verdicts(run: Run, record: Run) -> None:
+    """Show the run's verdicts, beside the recorded ones if it is another run."""
+    beside = None if run is record else record.report
+    display(HTML(pages.verdict_table(run.report, beside, details=True)))
+
+
+def claim(run: Run, id: str) -> dict[str, Any]:
+    """One claim's entry in the run's report."""
+    return next(entry for entry in run.report["claims"] if entry["id"] == id)
+
+
+def measured(entry: Mapping[str, Any], form: str = ".2f") -> str:
+    """A claim's or a condition's estimate and interval, for prose."""
+    estimate, low, high = (
+        "undefined" if entry[end] is None else format(entry[end], form)
+        for end in ("estimate", "low", "high")
+    )
+    return estimate if entry["interval"] == "exact" else f"{estimate} [{low}, {high}]"
+
+
+def save_your_data(table: pd.DataFrame, run: Run) -> None:
+    """Write `your_data.csv` beside the run's report, or under `runs/` if it has none."""
+    path = (run.folder or Path("runs", "full", run.report["paper"])) / "your_data.csv"
+    write_csv(table, path)
+    print(f"Wrote {len(table):,} rows to {path}")
+
+
+def _settings(settings: Any) -> Mapping[str, Any]:
+    """`papermill -p` passes a dictionary as text."""
+    try:
+        parsed = json.loads(settings) if isinstance(settings, str) else settings or {}
+    except ValueError:
+        parsed = None
+    if not isinstance(parsed, Mapping):
+        raise InputError(f'settings must be a dictionary such as {{"alpha": 0.2}}: {settings!r}.')
+    return parsed

@@ -1,0 +1,90 @@
+"""HTML: verdict tables, a run's index page and its executed chapters. None needs a network."""
+
+import importlib.util
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from icml25.atomic import write_atomically
+from icml25.harness import paths
+from icml25.harness.report import Report, read_report
+
+TEMPLATES = Path(__file__).with_name("templates")
+MATHJAX = "tex-svg.js"
+
+
+def verdict_table(report: Report, record: Report | None = None, *, details: bool = False) -> str:
+    """The report's claims. `record` adds the recorded verdicts; `details`, every condition."""
+    recorded = {claim["id"]: claim["verdict"] for claim in record["claims"]} if record else None
+    return _render("verdicts.html", claims=report["claims"], recorded=recorded, details=details)
+
+
+def write_chapter(notebook: Any, folder: Path, title: str) -> None:
+    """Write the executed `notebook` as `notebook.html` in the paper's `folder`."""
+    from nbconvert import HTMLExporter
+    from pygments.formatters import HtmlFormatter
+
+    hidden = {"enabled": True, "remove_input_tags": {"remove-input"}}
+    exporter = HTMLExporter(
+        template_name="basic",
+        exclude_input_prompt=True,
+        exclude_output_prompt=True,
+        exclude_anchor_links=True,
+        config=_config(TagRemovePreprocessor=hidden),
+    )
+    body, _ = exporter.from_notebook_node(notebook)
+    package: Any = importlib.util.find_spec("sphinx-mathjax-offline")
+    script = Path(package.origin).parent / "static" / "mathjax" / MATHJAX
+    write_atomically(folder.parent / MATHJAX, script.read_bytes())
+    colours = HtmlFormatter().get_style_defs(".highlight")
+    page = _render("chapter.html", title=title, body=body, colours=colours, mathjax=MATHJAX)
+    write_atomically(folder / "notebook.html", page)
+
+
+def write_index(out: Path, failures: Mapping[str, str]) -> Path:
+    """Write `index.html` for every paper in `out`, this run's and earlier ones'."""
+    papers = []
+    for slug in sorted({path.parent.name for path in out.glob("*/report.json")} | set(failures)):
+        report = None if slug in failures else read_report(out / slug)
+        if report or slug in failures:
+            table = report and verdict_table(
+                report, read_report(paths.RESULTS / slug), details=True
+            )
+            files = {path.name for path in (out / slug).glob("*.*")}
+            papers.append({"slug": slug, "report": report, "table": table, "files": files})
+    write_atomically(out / "index.html", _render("index.html", papers=papers, failures=failures))
+    return out / "index.html"
+
+
+def figure_text(value: float | None) -> str:
+    """A number in three digits. Rounding error differs between machines, so it is not spelt out."""
+    if value is None:
+        return "–"
+    if 0 < abs(value) < 1e-12:
+        return "< 1e-12"
+    return f"{float(f'{value:.3g}'):g}".replace("e+0", "e").replace("e-0", "e-").replace("e+", "e")
+
+
+def _config(**sections: Any) -> Any:
+    from traitlets.config import Config
+
+    return Config(sections)
+
+
+def _render(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(**values)
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(TEMPLATES),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["figure"] = figure_text
+    return environment

@@ -1,0 +1,87 @@
+"""Running trials in local worker processes, one thread each."""
+
+import os
+import signal
+import threading
+import time
+import traceback
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures.process import BrokenProcessPool
+
+import numpy as np
+import psutil
+
+from icml25.errors import RunError
+from icml25.harness import machine
+from icml25.harness.trials import Result, Trial
+
+ONE_THREAD = {
+    f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA", "NUMEXPR")
+} | {"VECLIB_MAXIMUM_THREADS": "1"}
+
+
+def run_trials(
+    trials: Sequence[Trial], workers: int | None, finished: Callable[[Result], None]
+) -> None:
+    """Compute `trials`, calling `finished` with each as it ends. No worker outlives the call.
+
+    A single worker is a process too, so that its threads, and with them its rounding, are the same.
+    """
+    import loky
+
+    executor = loky.ProcessPoolExecutor(
+        max_workers=min(workers or loky.cpu_count(), len(trials)),
+        initializer=_start_worker,
+        initargs=(os.getpid(),),
+        env=ONE_THREAD,
+    )
+    try:
+        pending: set[Future[Result]] = {executor.submit(compute, trial) for trial in trials}
+        while pending:
+            done, pending = wait(pending, return_when=FIRST_COMPLETED)
+            # Keep every success before raising any failure.
+            for future in sorted(done, key=lambda future: future.exception() is not None):
+                finished(future.result())
+    except BrokenProcessPool:
+        raise RunError(
+            "A worker process died: it crashed, was killed or ran out of memory. Finished trials "
+            "are stored, so the same command resumes; fewer --workers need less memory."
+        ) from None
+    finally:
+        executor.shutdown(wait=True, kill_workers=True)
+
+
+def compute(trial: Trial) -> Result:
+    """Run one trial in this process."""
+    start = time.perf_counter()
+    try:
+        outcome = trial()
+        metrics = {name: np.asarray(value).item() for name, value in outcome.metrics.items()}
+    except Exception as error:
+        raise RunError(f"The trial {trial} failed:\n{traceback.format_exc()}".strip()) from error
+    return Result(
+        key=trial.key,
+        **trial.identity,
+        metrics=metrics,
+        arrays={name: np.asarray(array) for name, array in outcome.arrays.items()},
+        seconds=round(time.perf_counter() - start, 3),
+        hardware=machine.hardware(),
+        versions=machine.versions(),
+    )
+
+
+def _start_worker(parent: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent hears Ctrl-C, and ends the workers
+    threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+
+
+def _exit_with(parent: int) -> None:
+    """End this worker when its parent is gone, since `kill -9` leaves the parent no time to."""
+    try:
+        process = psutil.Process(parent)
+        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.2)
+    except psutil.NoSuchProcess:
+        pass
+    os._exit(1)

@@ -1,0 +1,127 @@
+"""Linear quantile tracking (LQT), and the paper's rule for tuning it."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+from numba import njit
+
+Candidate = TypeVar("Candidate")
+
+SCHEDULES = ("fixed", "decaying")
+DECAY = 0.6
+RATES = tuple(10.0**power for power in range(-5, 6))
+ORDERS = (0, 1, 2)
+BIASES = (0.1, 1.0, 5.0, 10.0, 200.0, 100.0, 1000.0)  # in the authors' order, which breaks ties
+COVERAGE_SLACK = 0.01
+
+
+@dataclass(frozen=True)
+class Tracker:
+    """LQT's settings. Order 0 with bias 1 is scalar quantile tracking (SQT)."""
+
+    order: int
+    bias: float
+    lr: float
+    schedule: str = "fixed"
+    batch: int = 1
+
+    def initial_theta(self, start: float = 1.0) -> np.ndarray:
+        """The authors' start: every coefficient is 1 / order, or `start` if there are no lags."""
+        return np.full(self.order + 1, 1 / self.order if self.order else float(start))
+
+
+@njit(cache=True)
+def track(
+    scores: np.ndarray,
+    alpha: float,
+    theta: np.ndarray,
+    bias: float,
+    steps: np.ndarray,
+    batch: int,
+) -> np.ndarray:
+    """The threshold announced before each score. Updates `theta` in place."""
+    order = len(theta) - 1
+    thresholds = np.zeros(len(scores))
+    phi = np.full(order + 1, bias)
+    push = np.zeros(order + 1)
+    for t in range(order, len(scores)):
+        for j in range(order):  # phi: the last `order` scores, then the bias
+            phi[j] = scores[t - order + j]
+        for j in range(order + 1):  # q = theta . phi
+            thresholds[t] += theta[j] * phi[j]
+        missed = scores[t] > thresholds[t]
+        for j in range(order + 1):  # minus the pinball loss's gradient
+            push[j] += (missed - alpha) * phi[j]
+        seen = t - order + 1
+        if seen % batch == 0:  # one step along the batch's mean
+            for j in range(order + 1):
+                theta[j] += steps[seen // batch - 1] * push[j] / batch
+                push[j] = 0.0
+    return thresholds
+
+
+def step_sizes(lr: float, schedule: str, count: int) -> np.ndarray:
+    """The first `count` steps: lr, or lr * (t + 1)^-0.6."""
+    if schedule == "decaying":
+        return lr * np.arange(1.0, count + 1) ** -DECAY
+    return np.full(count, float(lr))
+
+
+def run_tracker(
+    scores: np.ndarray, alpha: float, tracker: Tracker, start: float = 1.0
+) -> tuple[np.ndarray, np.ndarray]:
+    """LQT's thresholds on `scores`, and its coefficients after the last of them."""
+    steps = step_sizes(tracker.lr, tracker.schedule, len(scores))
+    if tracker.batch == 1:  # the clock counts scores; in the batched form it counts batches
+        steps = steps[tracker.order :]
+    theta = tracker.initial_theta(start)
+    return track(scores, alpha, theta, float(tracker.bias), steps, tracker.batch), theta
+
+
+def pinball(scores: np.ndarray, thresholds: np.ndarray, alpha: float) -> np.ndarray:
+    """The loss at each step: 1 - alpha for each unit too low, alpha for each unit too high."""
+    gap = scores - thresholds
+    return np.maximum((1 - alpha) * gap, -alpha * gap)
+
+
+def select(
+    candidates: Iterable[Candidate],
+    thresholds_of: Callable[[Candidate], np.ndarray],
+    scores: np.ndarray,
+    alpha: float,
+) -> Candidate:
+    """The least loss among candidates that cover to within 0.01; failing that, among all."""
+
+    def rank(candidate: Candidate) -> tuple[bool, float]:
+        thresholds = thresholds_of(candidate)
+        off_target = abs(np.mean(scores <= thresholds) - (1 - alpha)) > COVERAGE_SLACK
+        loss = float(pinball(scores, thresholds, alpha).mean())
+        return (bool(off_target), loss) if np.isfinite(loss) else (True, np.inf)
+
+    return min(candidates, key=rank)
+
+
+def grid(schedule: str, unit: float = 1.0) -> list[Tracker]:
+    """The paper's 231 settings, as they act on scores measured in multiples of `unit`."""
+    return [
+        Tracker(order, bias * unit, lr / unit, schedule)
+        for lr in RATES
+        for order in ORDERS
+        for bias in BIASES
+    ]
+
+
+def tune(scores: np.ndarray, alpha: float, candidates: Iterable[Tracker]) -> Tracker:
+    """The candidate that the paper's rule picks on `scores`."""
+    return select(candidates, lambda t: run_tracker(scores, alpha, t)[0], scores, alpha)
+
+
+def gap_bound(tracker: Tracker, alpha: float, bound: float, updates: int) -> float:
+    """How far the miss rate can be from alpha, for a fixed step and any scores in [0, bound]."""
+    start = tracker.initial_theta()
+    features = tracker.order * bound**2 + tracker.bias**2  # the largest |phi|^2
+    growth = 2 * tracker.lr * (1 - alpha) * bound + tracker.lr**2 * features
+    reach = np.sqrt(start @ start + updates * growth) + abs(start[-1])
+    return float(reach / (tracker.lr * tracker.bias * updates))

@@ -1,0 +1,112 @@
+"""LQT one score at a time, with a state that can be saved."""
+
+import json
+import os
+from pathlib import Path
+from typing import Self
+
+from icml25.atomic import write_atomically
+from icml25.data.checks import number, one_of, whole_number
+from icml25.errors import InputError
+from icml25.papers.online_conformal.method import DECAY, SCHEDULES, Tracker
+
+FORMAT = 1
+MAX_ORDER = 1000
+MAX_STATE_BYTES = 2**20
+
+
+class QuantileTracker:
+    """Announces a threshold, hears the score, and learns from it.
+
+    `online_intervals` returns one that is already tuned. The step is not free of units: for
+    scores of typical size `c`, take `bias` near `c` and `lr` near `0.01 / c`.
+
+    Args:
+        alpha: The share of scores that may exceed their threshold.
+        order: How many past scores the threshold uses, at most 1,000.
+        bias: The constant feature.
+        lr: The step size.
+        schedule: `"fixed"`, or `"decaying"` for steps of `lr * (t + 1) ** -0.6`.
+    """
+
+    def __init__(
+        self,
+        alpha: float = 0.1,
+        *,
+        order: int = 1,
+        bias: float = 1.0,
+        lr: float = 0.01,
+        schedule: str = "fixed",
+    ) -> None:
+        self._alpha = number("alpha", alpha, 0, 1)
+        self._tracker = Tracker(
+            whole_number("order", order, 0, MAX_ORDER),
+            number("bias", bias, 0),
+            number("lr", lr, 0),
+            one_of("schedule", schedule, SCHEDULES),
+        )
+        self._theta: list[float] = self._tracker.initial_theta().tolist()
+        self._recent: list[float] = []
+        self._seen = 0
+
+    @property
+    def settings(self) -> dict[str, float | int | str]:
+        """The arguments that this tracker was made with."""
+        names = "order", "bias", "lr", "schedule"
+        return {"alpha": self._alpha} | {name: getattr(self._tracker, name) for name in names}
+
+    @property
+    def theta(self) -> tuple[float, ...]:
+        """The coefficients: of the past scores, oldest first, and then of the bias."""
+        return tuple(self._theta)
+
+    def predict(self) -> float:
+        """The threshold for the next score: 0 until `order` scores are in, and possibly negative."""
+        threshold = 0.0
+        if self._seen >= self._tracker.order:
+            for weight, feature in zip(self._theta, self._features(), strict=True):
+                threshold += weight * feature
+        return threshold
+
+    def update(self, score: float) -> None:
+        """Learn from the next score, such as `abs(y - forecast)`. A bad score changes nothing."""
+        score, tracker = number("score", score), self._tracker
+        if self._seen >= tracker.order:
+            decay = (self._seen + 1) ** -DECAY if tracker.schedule == "decaying" else 1.0
+            error = (score > self.predict()) - self._alpha
+            for j, feature in enumerate(self._features()):
+                self._theta[j] += tracker.lr * decay * (error * feature)
+            self._recent = [*self._recent, score][1:]
+        else:
+            self._recent.append(score)
+        self._seen += 1
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the whole state to a JSON file."""
+        state = {"theta": self._theta, "recent": self._recent, "seen": self._seen}
+        document = {"format": FORMAT, "settings": self.settings, **state}
+        write_atomically(Path(path), json.dumps(document, indent=1, allow_nan=False) + "\n")
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a file from `save`. The tracker goes on exactly as the saved one would have."""
+        try:
+            with Path(path).open("rb") as file:
+                document = json.loads(file.read(MAX_STATE_BYTES))
+            if document["format"] != FORMAT:
+                raise ValueError(f"its format is {document['format']}; this release reads {FORMAT}")
+            loaded = cls(**document["settings"])
+            loaded._theta = [number("theta", x) for x in document["theta"]]
+            loaded._recent = [number("recent", x) for x in document["recent"]]
+            loaded._seen = whole_number("seen", document["seen"], 0)
+            order = loaded._tracker.order
+            if (len(loaded._theta), len(loaded._recent)) != (order + 1, min(order, loaded._seen)):
+                raise ValueError(f"its state does not fit order {order}")
+        except KeyError as error:
+            raise InputError(f"{path} is not a saved QuantileTracker: it lacks {error}.") from None
+        except (OSError, ValueError, TypeError) as error:
+            raise InputError(f"Cannot load a QuantileTracker from {path}: {error}") from None
+        return loaded
+
+    def _features(self) -> list[float]:
+        return [*self._recent, self._tracker.bias]

@@ -1,0 +1,187 @@
+"""The study of online conformal prediction: its arms, then its claims."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from icml25.data.checks import number, whole_number
+from icml25.harness.claims import Claim, Condition, above, at_least, at_most, below
+from icml25.harness.intervals import Untested, bootstrap, exact, student
+from icml25.harness.study import Profile, Study
+from icml25.harness.trials import Results, Trial
+from icml25.papers.online_conformal import streams
+from icml25.papers.online_conformal.experiments import benchmark, conditional, long_run, units
+from icml25.papers.online_conformal.method import SCHEDULES
+from icml25.papers.online_conformal.own_data import online_intervals
+
+CLAIMED_STEPS = 100_000
+PERSISTENT = 0.9  # the autocorrelation above which OC5 counts a stream
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What `--set` may change."""
+
+    alpha: float = 0.1
+    steps: int = CLAIMED_STEPS
+    real_data: bool = True
+
+    def __post_init__(self) -> None:
+        number("alpha", self.alpha, 0, 1)
+        whole_number("steps", self.steps, 100, 10_000_000)
+
+
+def trials(settings: Settings, seeds: Sequence[int]) -> Iterator[Trial]:
+    """The arms. Real streams have no seeds."""
+    alpha, steps = settings.alpha, settings.steps
+    for stream in streams.REAL if settings.real_data else streams.GENERATED:
+        files = (streams.REAL[stream],) if settings.real_data else ()
+        yield Trial(benchmark, {"stream": stream, "alpha": alpha}, data=files)
+        yield Trial(units, {"stream": stream, "alpha": alpha}, data=files)
+    for seed in seeds:
+        yield Trial(conditional, {"steps": steps, "alpha": alpha}, seed)
+        for kind in streams.HOSTILE:
+            yield Trial(long_run, {"kind": kind, "steps": steps, "alpha": alpha}, seed)
+
+
+def losses(results: Results) -> pd.DataFrame:
+    """Mean pinball loss: a row a stream, a column a method. `lqt` is its better schedule."""
+    table = results.select("benchmark").table().set_index("stream")
+    loss = table.filter(like="_quantile_loss").rename(columns=lambda c: c.split("_quantile")[0])
+    better = loss[["lqt_fixed", "lqt_decaying"]].min(axis=1)
+    return loss.assign(lqt=better, autocorrelation=table["autocorrelation"])
+
+
+def _need_long_streams(settings: Settings) -> None:
+    if settings.steps < CLAIMED_STEPS:
+        raise Untested(f"It needs streams of {CLAIMED_STEPS:,} steps.")
+
+
+def _long_run_coverage(results: Results, settings: Settings) -> list[Condition]:
+    _need_long_streams(settings)
+    worst = results.select("long_run").table()[["gap", "identity_error", "gap_over_bound"]].max()
+    return [
+        below("Largest gap between the miss rate and α", exact(worst["gap"]), 0.01),
+        below("Largest error in the identity", exact(worst["identity_error"]), 1e-9),
+        at_most("Largest gap, as a share of its bound", exact(worst["gap_over_bound"]), 1),
+    ]
+
+
+def _conditional_coverage(results: Results, settings: Settings) -> list[Condition]:
+    _need_long_streams(settings)
+    table = results.select("conditional").table()
+    return [
+        below("Decaying LQT's conditional coverage gap", student(table["lqt_decaying_gap"]), 0.01),
+        above("SQT's conditional coverage gap", student(table["sqt_gap"]), 0.03),
+    ]
+
+
+def _gain_grows(results: Results, settings: Settings) -> list[Condition]:
+    loss = losses(results).drop(index=list(streams.ERCOT))
+    memory, gain = loss["autocorrelation"].to_numpy(), (1 - loss["lqt"] / loss["sqt"]).to_numpy()
+
+    def spearman(pairs: np.ndarray) -> float:
+        return float(np.corrcoef(stats.rankdata(pairs, axis=0).T)[0, 1])
+
+    interval = bootstrap(spearman, np.column_stack([memory, gain]), what="streams")
+    test = stats.permutation_test(
+        (gain,),
+        lambda shuffled: spearman(np.column_stack([memory, shuffled])),
+        permutation_type="pairings",
+        alternative="greater",
+        rng=np.random.default_rng(0),
+    )
+    return [
+        above("Rank correlation of autocorrelation with LQT's gain over SQT", interval, 0.5),
+        below("Permutation p-value", exact(test.pvalue), 0.05),
+    ]
+
+
+def _beats_published_pid(results: Results, settings: Settings) -> list[Condition]:
+    ercot = results.one("benchmark", stream="ERCOT")
+    pid = ercot.arrays[ercot.metrics["published_pid"]]
+    conditions = []
+    for schedule in SCHEDULES:
+        blocks = np.column_stack([ercot.arrays[f"lqt_{schedule}"], pid])
+        gain = bootstrap(lambda b: 1 - b[:, 0].sum() / b[:, 1].sum(), blocks, what="blocks")
+        p = exact(ercot.metrics[f"lqt_{schedule}_p_value"])
+        conditions += [
+            at_least(f"Share of PID's loss that LQT saves, {schedule} step", gain, 0.25),
+            below(f"One-sided p-value, {schedule} step", p, 0.05),
+        ]
+    return conditions
+
+
+def _beats_fair_pid(results: Results, settings: Settings) -> list[Condition]:
+    loss = losses(results).query(f"autocorrelation > {PERSISTENT}")
+    share = bootstrap(np.mean, loss["lqt"] <= 0.95 * loss["pid_fresh"], what="streams")
+    return [above("Share of persistent streams where LQT is 5% better than fresh PID", share, 0.5)]
+
+
+CLAIMS = (
+    Claim(
+        "OC1",
+        "Long-run coverage holds without assumptions.",
+        source="Abstract; Theorem 4.1",
+        published=None,
+        rule="On every drifting, switching and adversarial stream of 100,000 steps, the "
+        "telescoping identity and the bound hold, and the miss rate ends within 0.01 of α.",
+        data="synthetic",
+        test=_long_run_coverage,
+    ),
+    Claim(
+        "OC2",
+        "Decaying LQT reaches conditional coverage; SQT does not.",
+        source="Abstract; Theorems 5.1 and 5.4",
+        published=None,
+        rule="On the AR(2) example, the mean distance of conditional coverage from 1 − α over the "
+        "last tenth of 100,000 steps is under 0.01 for LQT and over 0.03 for SQT.",
+        data="synthetic",
+        test=_conditional_coverage,
+    ),
+    Claim(
+        "OC3",
+        "The gain grows with dependence.",
+        source="Abstract",
+        published=None,
+        rule="Over the 16 benchmark streams and Elec2, the rank correlation of lag-1 "
+        "autocorrelation with 1 − loss(LQT) / loss(SQT) is above 0.5, with permutation p < 0.05. "
+        "Each method has its better schedule.",
+        data="real",
+        test=_gain_grows,
+    ),
+    Claim(
+        "OC4",
+        "LQT beats the published PID on ERCOT by at least 25% in loss.",
+        source="Abstract; the authors' result table",
+        published="31% (29.095 against 42.344), on other dates",
+        rule="On the authors' main ERCOT array, both pre-registered LQTs have a loss at least 25% "
+        "below the better published PID's, with one-sided p < 0.05.",
+        data="real",
+        test=_beats_published_pid,
+    ),
+    Claim(
+        "OC5",
+        "The gain survives a fair PID.",
+        source="This book's question",
+        published=None,
+        rule="On most streams with lag-1 autocorrelation above 0.9, LQT's better schedule has a "
+        "loss at least 5% below that of PID with a fresh forecast.",
+        data="real",
+        test=_beats_fair_pid,
+    ),
+)
+
+STUDY = Study(
+    title="Online Conformal Prediction via Online Optimization",
+    profiles={
+        "quick": Profile(Settings(real_data=False), seeds=5),
+        "full": Profile(Settings(), seeds=20),
+    },
+    trials=trials,
+    claims=CLAIMS,
+    own_data=lambda path: online_intervals(path).table,
+)

@@ -1,0 +1,57 @@
+"""One look for every figure: the theme, what each colour means, and a figure's frame."""
+
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+
+# Okabe and Ito's palette, which stays distinct under colour blindness.
+METHOD = "#0072B2"  # the paper's method
+VARIANT = "#56B4E9"  # another form of it
+BASELINE = "#D55E00"  # the baseline it is measured against
+RIVAL = "#E69F00"  # a second baseline
+OURS = "#CC79A7"  # something this book adds
+ORACLE = "#009E73"  # the truth, or the best that could be done
+DATA = "#444444"
+FAINT = "#A0A0A0"
+
+WIDTH_INCHES = 7.6
+
+THEME: Any = {
+    "font.size": 9.5,
+    "figure.titlesize": 11,
+    "figure.titleweight": "bold",
+    "figure.facecolor": "white",
+    "axes.facecolor": "white",
+    "axes.titlesize": 9.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "axes.grid": True,
+    "grid.color": "#ECECEC",
+    "legend.frameon": False,
+    "legend.fontsize": 9,
+    "lines.linewidth": 1.6,
+    "lines.markersize": 4.5,
+}
+
+
+def figure(
+    title: str, alt: str, columns: int = 1, *, rows: int = 1, height: float = 3.3, **layout: Any
+) -> tuple[Figure, Any]:
+    """A figure and its axes. The `title` states its message; `alt` describes it in words."""
+    matplotlib.rcParams.update(THEME)
+    fig = Figure(figsize=(WIDTH_INCHES, height), layout="constrained")
+    fig.suptitle(title, x=0.01, ha="left")
+    fig.set_label(alt)
+    return fig, fig.subplots(rows, columns, **layout)
+
+
+def legend_below(fig: Figure, columns: int = 4) -> Figure:
+    """Put one legend for all the panels under them, where it covers no data."""
+    handles = {}
+    for ax in fig.axes:
+        for handle, label in zip(*ax.get_legend_handles_labels(), strict=True):
+            handles[label] = handle
+    fig.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=columns)
+    return fig
