@@ -98,11 +98,9 @@ def _like(default: Any, value: Any, name: str) -> Any:
             parsed = json.loads(value.lower()) if isinstance(default, bool) else float(value)
         except ValueError:
             parsed = None
-    if isinstance(default, bool):
-        if isinstance(parsed, bool):
-            return parsed
-    elif isinstance(parsed, int | float) and not isinstance(parsed, bool) and math.isfinite(parsed):
-        if type(default)(parsed) == parsed:
-            return type(default)(parsed)
+    finite = isinstance(parsed, int | float) and math.isfinite(parsed)
+    same_kind = isinstance(parsed, bool) == isinstance(default, bool)
+    if finite and same_kind and type(default)(parsed) == parsed:
+        return type(default)(parsed)
     wanted = {bool: "true or false", int: "a whole number", float: "a number"}[type(default)]
     raise InputError(f"The setting {name} must be {wanted}, not {value!r}.")

@@ -61,7 +61,7 @@ class QuantileTracker:
         return tuple(self._theta)
 
     def predict(self) -> float:
-        """The threshold for the next score: 0 until `order` scores are in, and possibly negative."""
+        """The threshold for the next score. It is 0 for the first `order`, and may be below 0."""
         threshold = 0.0
         if self._seen >= self._tracker.order:
             for weight, feature in zip(self._theta, self._features(), strict=True):

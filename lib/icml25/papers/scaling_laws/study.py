@@ -1,0 +1,192 @@
+"""The study of scaling laws: its arms, then its claims."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from icml25.data.checks import number, whole_number
+from icml25.harness.claims import Claim, Condition, Quorum, above, at_least, below
+from icml25.harness.intervals import Interval, bootstrap
+from icml25.harness.study import Profile, Study
+from icml25.harness.trials import Outcome, Result, Results, Trial
+from icml25.papers.scaling_laws import experiments, families
+from icml25.papers.scaling_laws.checkpoints import EARLY_TOKENS
+from icml25.papers.scaling_laws.own_data import fit_scaling_law
+
+MAIN = ("GPT-3", "OPT", "Pythia")
+OTHERS = ("OPT, perplexity", "Pythia from 70M", "Revisiting")
+OFFSETS = (0.0, 0.01, 0.02, 0.03)
+TARGET_BLOCKS = 10
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What `--set` may change. `draws` is the number of simulated families for each seed."""
+
+    min_tokens: float = EARLY_TOKENS
+    draws: int = 40
+    resamples: int = 100
+    real_data: bool = True
+
+    def __post_init__(self) -> None:
+        number("min_tokens", self.min_tokens, 0, 1e11, closed=True)
+        whole_number("draws", self.draws, 1, 10_000)
+        whole_number("resamples", self.resamples, 10, 10_000)
+
+
+def trials(settings: Settings, seeds: Sequence[int]) -> Iterator[Trial]:
+    """The arms. Published curves have no seeds; the simulations have."""
+    real, cut = settings.real_data, {"min_tokens": settings.min_tokens}
+    main = MAIN if real else tuple(families.GENERATED)
+
+    def on(function: Callable[..., Outcome], names: Sequence[str], **more: float) -> list[Trial]:
+        return [Trial(function, {"family": f, **more}, data=families.files(f)) for f in names]
+
+    yield from on(experiments.subsets, main, **cut)
+    yield from on(experiments.forecast, (*main, *OTHERS) if real else main, **cut)
+    yield from on(experiments.partial_runs, main, **cut)
+    yield from on(experiments.one_model, (*main, "OLMo", *OTHERS) if real else main, **cut)
+    yield from on(experiments.final_losses, ("Chinchilla", *families.CORPORA) if real else main)
+    yield from on(experiments.real_error_bars, main, resamples=10 * settings.resamples, **cut)
+    bars = {"draws": max(settings.draws // 2, 1), "resamples": settings.resamples}
+    for seed in seeds:
+        for offset in OFFSETS:
+            yield Trial(experiments.allocation, {"offset": offset, "draws": settings.draws}, seed)
+            yield Trial(experiments.error_bars, {"offset": offset, **bars}, seed)
+
+
+def _over_target(result: Result, statistic: Callable[..., float], *methods: str) -> Interval:
+    """An interval for a function of the `methods`' AREs, in percent, resampling the target."""
+    errors = 100 * np.column_stack([result.arrays[name] for name in methods]).astype(float)
+    blocks = np.array_split(errors, min(TARGET_BLOCKS, len(errors)))
+    sums = [[len(block), *block.sum(axis=0)] for block in blocks]
+    return bootstrap(
+        lambda rows: statistic(*rows[:, 1:].sum(axis=0) / rows[:, 0].sum()),
+        sums,
+        what="blocks of target checkpoints",
+    )
+
+
+def _accurate_and_useful(result: Result, name: str, limit: float) -> list[Condition]:
+    family = result.settings["family"]
+    lead = _over_target(result, lambda fitted, naive: fitted - naive, name, "best_seen")
+    return [
+        below(f"{family}: ARE, in %", _over_target(result, float, name), limit),
+        below(f"{family}: ARE minus best-seen's, in points", lead, 0),
+    ]
+
+
+def _beats_fitting_nothing(results: Results, settings: Settings) -> list[Condition]:
+    fits = [results.one("forecast", family=family) for family in MAIN]
+    return [c for fit in fits for c in _accurate_and_useful(fit, "checkpoints", 5)]
+
+
+def _checkpoints_help(results: Results, settings: Settings) -> list[Quorum]:
+    cases = []
+    for family in MAIN:
+        found = results.one("subsets", family=family).arrays
+        pairs = 100 * np.column_stack([found["checkpoints"], found["final_only"]])
+        change = bootstrap(lambda p: np.median(p[:, 0]) - np.median(p[:, 1]), pairs, what="subsets")
+        cases.append([below(f"{family}: median ARE minus final-only's, in points", change, 0)])
+    return [Quorum(2, cases)]
+
+
+def _early_cut_helps(results: Results, settings: Settings) -> list[Condition]:
+    conditions = []
+    for family in ("OPT", "Pythia"):
+        fit = results.one("forecast", family=family)
+        fall = _over_target(fit, lambda cut, whole: 1 - cut / whole, "checkpoints", "no_cut")
+        conditions.append(at_least(f"{family}: share of ARE that the cut removes", fall, 0.25))
+    return conditions
+
+
+def _more_and_closer(results: Results, settings: Settings) -> list[Quorum]:
+    def spearman(pairs: np.ndarray) -> float:
+        ranks = stats.rankdata(pairs, axis=0)
+        return float(np.corrcoef(ranks.T)[0, 1]) if np.ptp(ranks, axis=0).all() else np.nan
+
+    cases = []
+    for family in MAIN:
+        found = results.one("subsets", family=family).arrays
+        error = 100 * found["checkpoints"]
+        five, three = error[found["count"] == 5], error[found["count"] == 3]
+        more = bootstrap(lambda a, b: np.median(a) - np.median(b), five, three, what="subsets")
+        closer = bootstrap(spearman, np.column_stack([found["scale_up"], error]), what="subsets")
+        cases.append(
+            [
+                below(f"{family}: median ARE at five sizes minus at three, in points", more, 0),
+                above(f"{family}: rank correlation of ARE with scale-up", closer, 0),
+            ]
+        )
+    return [Quorum(2, cases)]
+
+
+def _one_run_suffices(results: Results, settings: Settings) -> list[Quorum]:
+    fits = [results.one("one_model", family=family) for family in (*MAIN, "OLMo")]
+    return [Quorum(3, [_accurate_and_useful(fit, "one_model", 10) for fit in fits])]
+
+
+CLAIMS = (
+    Claim(
+        "SL1",
+        "A fitted law beats fitting nothing.",
+        source="Sections 4 and 5.2",
+        published="About 4% ARE at best; 18% for baselines that fit nothing",
+        rule="Fitted to all smaller sizes, the law has an ARE under 5%, and under the best-seen "
+        "baseline's, in all of GPT-3, OPT and Pythia from 410M.",
+        data="real",
+        test=_beats_fitting_nothing,
+    ),
+    Claim(
+        "SL2",
+        "Intermediate checkpoints beat final losses alone.",
+        source="Abstract; Section 6, Figure 4",
+        published=None,
+        rule="In at least two of the three families, the median ARE over all subsets of three or "
+        "more sizes is lower with checkpoints than with final losses alone.",
+        data="real",
+        test=_checkpoints_help,
+    ),
+    Claim(
+        "SL3",
+        "Dropping the first 10B tokens helps.",
+        source="Section 6.1, Figure 5",
+        published="From over 15% ARE to between 4% and 10%",
+        rule="The cut lowers ARE by at least a quarter in both OPT and Pythia.",
+        data="real",
+        test=_early_cut_helps,
+    ),
+    Claim(
+        "SL4",
+        "More models, and closer ones, predict better.",
+        source="Abstract; Sections 7 and 8",
+        published="Five models is a safe number",
+        rule="In at least two of the three families, the median ARE with five sizes is below that "
+        "with three, and ARE has a positive rank correlation with the scale-up to the target.",
+        data="real",
+        test=_more_and_closer,
+    ),
+    Claim(
+        "SL5",
+        "One run and a borrowed size term suffice.",
+        source="Abstract; Section 5",
+        published="Within 1% for OLMo; 15% for OPT from 30B",
+        rule="Fitted to the second-largest size, the one-model law has an ARE under 10%, and under "
+        "the best-seen baseline's, in at least three of GPT-3, OPT, Pythia and OLMo.",
+        data="real",
+        test=_one_run_suffices,
+    ),
+)
+
+STUDY = Study(
+    title="A Hitchhiker's Guide to Scaling Law Estimation",
+    profiles={
+        "quick": Profile(Settings(draws=4, resamples=20, real_data=False), seeds=2),
+        "full": Profile(Settings(), seeds=5),
+    },
+    trials=trials,
+    claims=CLAIMS,
+    own_data=lambda path: fit_scaling_law(path).table,
+)
