@@ -16,7 +16,7 @@ from icml25.papers.online_conformal.streaming import QuantileTracker
 
 MIN_WARMUP = 20
 MAX_DEFAULT_WARMUP = 5000
-LEAST_MOVE = 0.01  # of a typical score, after one miss
+LEAST_MOVE = 0.009  # of the threshold after a miss, in units; between two points of the grid
 
 
 @dataclass(frozen=True)
@@ -115,18 +115,19 @@ def online_intervals(
 
 
 def tune_in_any_unit(scores: np.ndarray, alpha: float, schedule: str) -> Tracker:
-    """The paper's tuning, in units of the mean score, among settings that can still adapt.
+    """The paper's tuning, in units of the mean change from one score to the next.
 
-    A step near zero can win on a calm stretch by luck, and then never answer a change.
+    A step near zero can win on a calm stretch by luck and then never answer a change, so settings
+    that barely move the threshold are left out.
     """
-    unit = float(scores.mean())
-    lively = [t for t in grid(schedule, unit) if _move(t) >= 0.999 * LEAST_MOVE * unit]
+    unit = float(np.abs(np.diff(scores)).mean() or scores.mean())
+    square = float(np.mean(scores**2))
+    lively = [
+        tracker
+        for tracker in grid(schedule, unit)
+        if tracker.lr * (tracker.order * square + tracker.bias**2) > LEAST_MOVE * unit
+    ]
     return tune(scores, alpha, lively)
-
-
-def _move(tracker: Tracker) -> float:
-    """How far the bias term alone moves the threshold in one step."""
-    return tracker.lr * tracker.bias * tracker.bias
 
 
 def _read(y: Any, forecast: Any) -> Table:

@@ -1,0 +1,197 @@
+"""The study of transfer for matrix completion: its arms, then its claims."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from icml25.data.checks import number, whole_number
+from icml25.harness.claims import Claim, Condition, above, at_least, at_most, below, within
+from icml25.harness.intervals import Interval, Untested, bootstrap
+from icml25.harness.study import Profile, Study
+from icml25.harness.trials import Results, Trial
+from icml25.papers.mnar_transfer import matrices
+from icml25.papers.mnar_transfer.experiments import MAX, MSE, anatomy, compare, remedies
+
+SHARES = {
+    "incoherent": (0.1, 0.2, 0.4, 0.8),
+    "coherent": (0.1, 0.2, 0.4, 0.8),
+    "partition": (0.1, 0.2, 0.4, 0.8),
+    "networks": (0.1, 0.3, 0.5, 0.8),
+    "log networks": (0.1, 0.3),
+    "yeast": (0.3, 0.5, 0.8),
+}
+SOURCE_NOISES = (0.01, 0.03, 0.1, 0.3)
+SOURCE_GAPS = (0.2, 0.5)
+TARGET_NOISES = (0.003, 0.01, 0.03, 0.1)
+LEAST_DRAWS = 50
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What `--set` may change. `noise` is the target's; `draws` counts measurements a seed."""
+
+    noise: float = 0.1
+    draws: int = 40
+    real_data: bool = True
+
+    def __post_init__(self) -> None:
+        number("noise", self.noise, 0, 100)
+        whole_number("draws", self.draws, 1, 10_000)
+
+
+def trials(settings: Settings, seeds: Sequence[int]) -> Iterator[Trial]:
+    """The arms."""
+    real = settings.real_data
+    problems = tuple(SHARES) if real else matrices.GENERATED
+    arms: list[dict[str, Any]] = [{"problem": name, "shares": SHARES[name]} for name in problems]
+    degraded = {"problem": "incoherent", "shares": (0.4,)}
+    arms += [degraded | {"source_noise": level} for level in SOURCE_NOISES]
+    arms += [degraded | {"source_missing": share} for share in SOURCE_GAPS]
+    for source in matrices.SOURCE_NETWORKS[1:] if real else ():
+        arms.append({"problem": "networks", "shares": (0.1,), "source": source})
+
+    for problem in problems:
+        yield Trial(anatomy, {"problem": problem}, data=matrices.files(problem))
+    hard = "networks" if real else "coherent"
+    for seed in seeds:
+        for arm in arms:
+            files = matrices.files(arm["problem"], arm.get("source", matrices.NEAR_SOURCE))
+            yield Trial(
+                compare, arm | {"noise": settings.noise, "draws": settings.draws}, seed, files
+            )
+        for noise in TARGET_NOISES:
+            arm = {"problem": hard, "share": 0.1, "noise": noise, "draws": settings.draws}
+            yield Trial(remedies, arm, seed, matrices.files(hard))
+
+
+def arm(results: Results, problem: str, **changes: Any) -> Results:
+    """The comparisons on `problem`: with its usual, clean source, but for `changes`."""
+    usual = dict.fromkeys(("source", "source_noise", "source_missing"))
+    return results.select("compare", problem=problem, **usual | changes)
+
+
+def ratio(trials: Results, top: str, bottom: str, measure: int, share: float) -> Interval:
+    """One method's median error over another's, resampling their draws in pairs."""
+    at = trials.items[0].settings["shares"].index(share)
+    pairs = np.column_stack([_draws(trials, name)[:, at, measure] for name in (top, bottom)])
+    return bootstrap(lambda p: np.median(p[:, 0]) / np.median(p[:, 1]), pairs, what="draws")
+
+
+def _draws(trials: Results, method: str) -> np.ndarray:
+    if len(found := trials.join(method)) < LEAST_DRAWS:
+        raise Untested(f"It needs at least {LEAST_DRAWS} draws, and this run has {len(found)}.")
+    return found
+
+
+def _rate(results: Results, settings: Settings) -> list[Condition]:
+    worst = _draws(arm(results, "incoherent"), "active")[..., MAX]
+    observed = 2 * np.log(SHARES["incoherent"])  # log |Omega|, up to a constant
+    slope = bootstrap(
+        lambda e: np.polyfit(observed, np.log(np.median(e, axis=0)), 1)[0], worst, what="draws"
+    )
+    return [within("Log-log slope of active's largest squared error", slope, -1.25, -0.8)]
+
+
+def _incoherence(results: Results, settings: Settings) -> list[Condition]:
+    lead = ratio(arm(results, "coherent"), "passive", "active", MAX, 0.1)
+    return [at_least("Passive's largest squared error over active's", lead, 10)]
+
+
+def _follows_coherence(results: Results, settings: Settings) -> list[Condition]:
+    def lead(problem: str, share: float) -> tuple[str, Interval]:
+        interval = ratio(arm(results, problem), "passive", "active", MSE, share)
+        return f"{problem.capitalize()}, p = {share}: passive's MSE over active's", interval
+
+    return [
+        *(above(*lead("networks", share), 10) for share in (0.1, 0.3)),
+        *(within(*lead("yeast", share), 0.5, 2) for share in (0.3, 0.5)),
+    ]
+
+
+def _beats_copying(results: Results, settings: Settings) -> list[Condition]:
+    return [
+        below(
+            f"{problem.capitalize()}, p = {share}: active's MSE over copying's",
+            ratio(arm(results, problem), "active", "copy", MSE, share),
+            1,
+        )
+        for problem, share in (("networks", 0.1), ("yeast", 0.5))
+    ]
+
+
+def _noise_floor(results: Results, settings: Settings) -> list[Condition]:
+    return [
+        at_most(
+            f"Source noise {level}: active's MSE over the oracle projection's",
+            ratio(arm(results, "incoherent", source_noise=level), "active", "oracle", MSE, 0.4),
+            1.5,
+        )
+        for level in SOURCE_NOISES
+        if level >= 0.1
+    ]
+
+
+CLAIMS = (
+    Claim(
+        "MT1",
+        "Active error falls as 1/|Ω|.",
+        source="Theorems 2.2 and 2.6",
+        published=None,
+        rule="On the incoherent model, for p from 0.1 to 0.8, the log-log slope of the median "
+        "largest squared error against the number of observations is in [−1.25, −0.8].",
+        data="synthetic",
+        test=_rate,
+    ),
+    Claim(
+        "MT2",
+        "Only passive sampling needs incoherence.",
+        source="Abstract; Theorems 2.6 and 2.9",
+        published=None,
+        rule="On the coherent model at p = 0.1, active's median largest squared error is at least "
+        "10 times lower than passive's.",
+        data="synthetic",
+        test=_incoherence,
+    ),
+    Claim(
+        "MT3",
+        "On real data, active's advantage follows coherence.",
+        source="The experiments on genes and networks",
+        published="Active well ahead on networks, close on genes (second-hand)",
+        rule="Passive's median MSE is over 10 times active's on the networks (p = 0.1, 0.3), and "
+        "within a factor of 2 of it on yeast (p = 0.3, 0.5).",
+        data="real",
+        test=_follows_coherence,
+    ),
+    Claim(
+        "MT4",
+        "Transfer beats copying the source on real data.",
+        source="This book's question",
+        published=None,
+        rule="Active's median MSE is below that of copying the source, on the networks (p = 0.1) "
+        "and on yeast (p = 0.5).",
+        data="real",
+        test=_beats_copying,
+    ),
+    Claim(
+        "MT5",
+        "Source noise sets a floor.",
+        source="Theorem 2.6",
+        published=None,
+        rule="On the incoherent model at p = 0.4, with source noise of 0.1 and above, active's "
+        "median MSE is within 1.5 times the oracle projection's.",
+        data="synthetic",
+        test=_noise_floor,
+    ),
+)
+
+STUDY = Study(
+    title="Optimal Transfer Learning for Missing Not-at-Random Matrix Completion",
+    profiles={
+        "quick": Profile(Settings(draws=3, real_data=False), seeds=2),
+        "full": Profile(Settings(), seeds=5),
+    },
+    trials=trials,
+    claims=CLAIMS,
+)
