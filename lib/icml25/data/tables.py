@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ HEADER_WITHIN_ROWS = 50
 SUMMARY_LABEL = re.compile(r"((grand |sub)?totals?|sum|average|mean):?", re.IGNORECASE)
 
 Kind = Literal["text", "number", "count"]
-Source = pd.DataFrame | Mapping[str, Any] | str | os.PathLike[str]
+Source: TypeAlias = pd.DataFrame | Mapping[str, Any] | str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -217,7 +217,11 @@ def _numbers(grid: _Grid, kinds: Mapping[int, Kind]) -> dict[int, np.ndarray]:
     parsed = {}
     for i, column in cells.items():
         if isinstance(column, np.ndarray):
-            values = np.where(np.isinf(column), None, column) if np.isinf(column).any() else column
+            values = (
+                np.array([parse_number(c, ".") for c in column])
+                if np.isinf(column).any()
+                else column
+            )
         else:
             mark = _decimal_mark(grid, i, column, proved[i] or shared)
             values = np.array([parse_number(c, mark, count=kinds[i] == "count") for c in column])

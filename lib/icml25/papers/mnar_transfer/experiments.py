@@ -122,12 +122,14 @@ def remedies(problem: str, share: float, noise: float, draws: int, seed: int) ->
         drawn = [
             sampling.active(*pick, rng) for pick in zip(designs, setup.budgets(share), strict=True)
         ]
-        kept = np.outer(*(rng.random(count) < share for count in pair.target.shape))
+        kept = np.outer(rng.random(len(U)) < share, rng.random(len(V)) < share)
         noisy = pair.target + noise * rng.normal(size=kept.shape)
         seen = setup.measure(rows, columns, noise, rng)
         change = seen - pair.source[np.ix_(rows, columns)]
         candidates = {
-            "active": fit_block(U, V, *drawn, setup.measure(drawn[0], drawn[1], noise, rng)),
+            "active": fit_block(
+                U, V, drawn[0], drawn[1], setup.measure(drawn[0], drawn[1], noise, rng)
+            ),
             "ridge": fit_entries(U, V, noisy, kept.astype(float), PASSIVE_RIDGE),
             "rounded": fit_block(U, V, rows, columns, seen),
             "difference": pair.source + fit_block(U, V, rows, columns, change),

@@ -1,7 +1,7 @@
 """Pairs of source and target: metabolic networks, yeast expression, and generated models."""
 
 from dataclasses import dataclass, replace
-from functools import cache, reduce
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -86,7 +86,7 @@ def yeast(table: pd.DataFrame, genes: int = 300) -> tuple[np.ndarray, np.ndarray
 @cache
 def metabolites() -> list[str]:
     """The ids that all eleven networks have, sorted."""
-    return sorted(reduce(set.intersection, (set(_names(network)) for network in NAME_FILES)))
+    return sorted(set(_names(TARGET_NETWORK)).intersection(*map(_names, SOURCE_NETWORKS)))
 
 
 def _network(network: str) -> np.ndarray:

@@ -1,7 +1,7 @@
-"""The transfer estimator: take the subspaces from the source, and fit a small core to the target."""
+"""The transfer estimator: subspaces from the source, and a small core fitted to the target."""
 
 import numpy as np
-from scipy.linalg import pinv, pinvh
+from scipy.linalg import pinv, pinvh, svd
 
 # U and V have orthonormal columns, so a singular value this small is rounding error.
 NEGLIGIBLE = 1e-10
@@ -9,7 +9,7 @@ NEGLIGIBLE = 1e-10
 
 def subspaces(source: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
     """The source's top singular vectors U (m, rank) and V (n, rank). NaN counts as 0."""
-    U, _, Vt = np.linalg.svd(np.nan_to_num(source), full_matrices=False)
+    U, _, Vt = thin_svd(np.nan_to_num(source))
     return U[:, :rank], Vt[:rank].T
 
 
@@ -75,6 +75,14 @@ def transfer(
 def coherence(U: np.ndarray) -> float:
     """From 1, when all rows matter equally, to m / rank, when one row has a direction to itself."""
     return float(len(U) / U.shape[1] * np.square(U).sum(axis=1).max())
+
+
+def thin_svd(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """U, s and V'. LAPACK's fast routine can fail on tied values; its slow one then steps in."""
+    try:
+        return svd(matrix, full_matrices=False)
+    except np.linalg.LinAlgError:
+        return svd(matrix, full_matrices=False, lapack_driver="gesvd")
 
 
 def _squares(U: np.ndarray) -> np.ndarray:

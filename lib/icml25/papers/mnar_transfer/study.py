@@ -23,7 +23,7 @@ SHARES = {
     "yeast": (0.3, 0.5, 0.8),
 }
 SOURCE_NOISES = (0.01, 0.03, 0.1, 0.3)
-SOURCE_GAPS = (0.2, 0.5)
+SOURCE_GAPS = (0.05, 0.2, 0.5)
 TARGET_NOISES = (0.003, 0.01, 0.03, 0.1)
 LEAST_DRAWS = 50
 

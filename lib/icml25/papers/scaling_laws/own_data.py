@@ -70,7 +70,7 @@ class ScalingFit:
         return low, high
 
     def compute_optimal(self, flops: Any) -> pd.DataFrame:
-        """For each budget of `flops` = 6 N D: the best `parameters` and `tokens`, and the `loss`."""
+        """The best `parameters` and `tokens`, and their `loss`, for each `flops` = 6 N D."""
         budgets = positive_array("flops", flops).ravel()
         if self.law.A == 0 or self.law.B == 0:
             raise InputError(

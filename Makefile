@@ -1,0 +1,43 @@
+# Every target sets up .venv itself. Choose the interpreter with `make PYTHON=python3.12 ...`.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: reproduce test check lint book lab constraints
+.NOTPARALLEL:
+
+reproduce: .venv/.notebooks
+	$(BIN)/icml25 run --all --profile quick --out runs/quick
+
+test: lint book
+	rm -rf runs/test
+	$(BIN)/icml25 run --all --profile quick --out runs/test
+	$(BIN)/pytest --nbval --nbval-current-env notebooks/*.ipynb
+	$(BIN)/pytest
+
+check: lint
+	$(BIN)/pytest -m "not slow"
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+book: .venv/.book
+	$(BIN)/jupyter-book build . --all --warningiserror --keep-going --quiet
+
+lab: .venv/.lab
+	$(BIN)/jupyter lab notebooks
+
+# Pin the newest versions that pyproject.toml allows.
+constraints:
+	$(PYTHON) -m venv --clear _build/pins
+	_build/pins/bin/pip install --quiet --editable ".[dev,lab]"
+	_build/pins/bin/pip freeze --exclude-editable > constraints.txt
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "icml25 needs Python 3.11 or later. Try: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/.%: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[$*]"
+	touch $@

@@ -1,0 +1,30 @@
+title: ICML 2025, Reproduced
+author: The ICML 2025, Reproduced authors
+copyright: "2026"
+only_build_toc_files: true
+exclude_patterns: [".*", _build, lib, tests, results, runs, "notebooks/*.py", "**/runs", "**/.ipynb_checkpoints"]
+
+execute:
+  execute_notebooks: "off"  # the outputs are committed, and nbval checks them
+
+bibtex_bibfiles: [book/references.bib]
+
+parse:
+  myst_enable_extensions: [colon_fence, dollarmath]
+
+sphinx:
+  extra_extensions: [sphinx.ext.autodoc, sphinx.ext.napoleon, sphinx-mathjax-offline]
+  local_extensions:
+    generated_pages: book/_ext
+  config:
+    add_module_names: false
+    autodoc_member_order: bysource
+    autodoc_typehints: none
+    html_css_files: [book.css]
+    html_static_path: [book/_static]
+    myst_heading_anchors: 3
+    nb_code_prompt_hide: Hide the solution
+    nb_code_prompt_show: Show the solution
+    nb_merge_streams: true
+    nb_render_markdown_format: myst
+    suppress_warnings: [config.cache]

@@ -1,0 +1,26 @@
+format: jb-book
+root: book/index
+parts:
+  - caption: Start here
+    chapters:
+      - file: book/scoreboard
+      - file: book/notation
+  - caption: Prediction and uncertainty
+    chapters:
+      - file: notebooks/online-conformal
+      - file: notebooks/scaling-laws
+      - file: notebooks/mnar-transfer
+  - caption: Guides
+    chapters:
+      - file: book/guides/reading
+      - file: book/guides/notebooks
+      - file: book/guides/batch-runs
+      - file: book/guides/your-data
+      - file: book/guides/verdicts
+      - file: book/guides/adding-a-paper
+  - caption: Reference
+    chapters:
+      - file: book/api
+      - file: book/formats
+      - file: book/datasets
+      - file: book/bibliography

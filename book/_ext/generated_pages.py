@@ -1,0 +1,85 @@
+"""A Sphinx extension that fills `<!-- generated: NAME -->` from the records and the library."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from icml25 import papers
+from icml25.data import registry
+from icml25.harness import pages, paths
+
+
+def reports() -> list[dict[str, Any]]:
+    """Every paper's recorded report, in the order of the table of contents."""
+    parts = yaml.safe_load((paths.ROOT / "_toc.yml").read_text(encoding="utf-8"))["parts"]
+    files = [Path(chapter["file"]) for part in parts for chapter in part["chapters"]]
+    slugs = [file.name for file in files if file.parent.name == "notebooks"]
+    return [json.loads((paths.RESULTS / slug / "report.json").read_bytes()) for slug in slugs]
+
+
+def tally() -> Iterator[str]:
+    verdicts = Counter(claim["verdict"] for report in reports() for claim in report["claims"])
+    counts = ", ".join(f"**{count} {verdict}**" for verdict, count in verdicts.most_common())
+    yield f"The book tests {verdicts.total()} claims about {len(reports())} papers: {counts}."
+
+
+def scoreboard() -> Iterator[str]:
+    for report in reports():
+        cost = report["provenance"]
+        yield f"## {report['title']}\n"
+        yield (
+            f"[Read the chapter](../notebooks/{report['paper']}.ipynb). "
+            f"`icml25 run {report['paper']} --profile full` recomputes its "
+            f"{sum(report['trials'].values())} trials, which took {cost['seconds']:.0f} "
+            f"core-seconds ({cost['hardware']}).\n"
+        )
+        yield f"```{{raw}} html\n{pages.verdict_table(report, details=True)}\n```\n"
+
+
+def settings() -> Iterator[str]:
+    yield "| Paper | Setting | `quick` | `full` |\n|---|---|---|---|"
+    for study in (papers.load_study(report["paper"]) for report in reports()):
+        quick, full = study.defaults("quick"), study.defaults("full")
+        seeds = (study.profiles[name].seeds for name in ("quick", "full"))
+        yield "| {} | `--seeds` | {} | {} |".format(study.slug, *seeds)
+        for name in full:
+            yield f"| | `{name}` | {json.dumps(quick[name])} | {json.dumps(full[name])} |"
+
+
+def datasets() -> Iterator[str]:
+    yield "| Folder | Data set | Files | Credit | Licence |\n|---|---|---|---|---|"
+    files = registry.entries().values()
+    counts = Counter((f.name.split("/")[0], f.dataset, f.credit, f.licence) for f in files)
+    for (folder, title, credit, licence), count in counts.items():
+        yield f"| {folder} | {title} | {count} | {credit} | {licence} |"
+
+
+def api() -> Iterator[str]:
+    for package in ("icml25", *(papers.load_study(r["paper"]).package for r in reports())):
+        yield f"## `{package}`\n"
+        yield f"```{{eval-rst}}\n.. automodule:: {package}\n   :members:\n```\n"
+
+
+BLOCKS = {block.__name__: block for block in (tally, scoreboard, settings, datasets, api)}
+
+
+def fill(app: Any, page: str, source: list[str]) -> None:
+    marker = re.compile(r"^<!-- generated: (\w+) -->$", re.MULTILINE)
+    source[0] = marker.sub(lambda match: "\n".join(BLOCKS[match[1]]()), source[0])
+
+
+def add_style(app: Any) -> None:
+    """The verdict tables' style sheet is the library's."""
+    app.config.html_static_path.append(str(pages.TEMPLATES / "verdicts.css"))
+    app.add_css_file("verdicts.css")
+
+
+def setup(app: Any) -> dict[str, bool]:
+    app.connect("source-read", fill)
+    app.connect("builder-inited", add_style)
+    return {"parallel_read_safe": True}

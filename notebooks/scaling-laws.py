@@ -1,0 +1,591 @@
+# ---
+# jupyter:
+#   jupytext:
+#     cell_metadata_filter: tags,jupyter,-all
+#     formats: ipynb,py:percent
+#     notebook_metadata_filter: kernelspec,jupytext,-jupytext.text_representation.jupytext_version
+#     text_representation:
+#       extension: .py
+#       format_name: percent
+#       format_version: '1.3'
+#   kernelspec:
+#     display_name: Python 3 (ipykernel)
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Estimating scaling laws
+#
+# Leshem Choshen, Yang Zhang and Jacob Andreas.
+# [*A Hitchhiker's Guide to Scaling Law Estimation*](https://proceedings.mlr.press/v267/choshen25a.html).
+# ICML 2025, PMLR 267, pages 10683–10699.
+#
+# You can afford to train a large language model once. Before you do, you would like to know how
+# good it will be. So you train a few small ones, fit a curve through their losses, and extend it.
+# That curve is a **scaling law**. The paper asks the practical questions around it: how many small
+# models, how small, which of their checkpoints to use, and how far off to expect the answer to be.
+# It gathers the losses of 485 published models, fits over a thousand laws, and turns the errors
+# into advice. We derive why the fit is delicate, and then test the advice on published curves.
+#
+# You need to know least squares, and that a language model's loss falls as it grows and as it
+# reads more text.
+
+# %% tags=["parameters", "remove-cell"]
+profile = "full"  # or "quick"
+store = None  # a folder of trials; None opens the recorded study
+seeds = None  # how many seeds
+settings = {}  # such as {"min_tokens": 2e10}
+device = "auto"
+workers = None
+scheduler = None
+data = None  # your own table, with the columns run, parameters, tokens and loss
+
+# %%
+import numpy as np
+import pandas as pd
+
+from icml25.harness import chapter
+from icml25.papers.scaling_laws import families, figures, method
+from icml25.papers.scaling_laws.checkpoints import target_rows, training_rows
+from icml25.papers.scaling_laws.method import are, fit_law
+
+rng = np.random.default_rng(0)
+sizes = [1e8, 2e8, 4e8, 8e8, 1.6e9, 1.28e10]
+family = families.simulate(sizes, offset=0.002, rng=rng, warmup=1.0)
+
+law = fit_law(family[training_rows(family)])
+title = "Five small runs predict one that is eight times larger"
+chapter.show(
+    figures.extrapolation(title, family[family.D > 1e10], {"Prediction": law})
+)
+
+# %% [markdown]
+# ## The problem
+#
+# A **family** is a set of models that share their architecture and their data, and differ only in
+# the number of parameters $N$ and the number of tokens seen $D$. The law says that loss has three
+# parts: a floor that no model gets under, a cost for being small, and a cost for having read little.
+#
+# $$ L(N, D) = E + \frac{A}{N^\alpha} + \frac{B}{D^\beta}. \tag{1} $$
+#
+# To score a law, hide the family's largest model, and predict its checkpoints over the last 30% of
+# its training. These are the **target**. The score is the mean **absolute relative error**:
+#
+# $$ \mathrm{ARE} = \frac{1}{|\text{target}|} \sum_{i \in \text{target}}
+#    \frac{|L_i - L(N_i, D_i)|}{L_i}. \tag{2} $$
+#
+# For scale, the paper finds that two restarts of one training run can differ by up to 3.5%. It
+# takes about 4% as the best to expect, and up to 20% as still of some use in choosing between
+# designs.
+#
+# The family above is simulated, so we know its law. Like real runs, it starts badly: its first few
+# billion tokens lie well above the curve. The natural thing is to fit every number we logged.
+
+# %%
+target = family[target_rows(family)]
+fits = {
+    "Fitted after 10B tokens": law,
+    "Fitted to every row": fit_law(family[training_rows(family, min_tokens=0)]),
+}
+title = "Early checkpoints bend the law away from the target"
+chapter.show(figures.extrapolation(title, family, fits))
+
+for name, fitted in fits.items():
+    print(f"{name}: ARE {are(fitted(target.N, target.D), target.loss):.1%}")
+
+# %% [markdown]
+# More data made the forecast worse. Least squares cares most about the largest residuals, and
+# those come from the part of training that the law does not describe.
+#
+# The other natural thing is to keep one number from each run, its final loss. That leaves five
+# points for five unknowns. Between these two extremes lie all the paper's questions.
+#
+# ## The theory
+#
+# The paper is empirical, and the derivations in this section are the book's own. They say what a
+# set of runs can tell us, before any of them is trained.
+#
+# ### What the runs can determine
+#
+# Write $A = e^a$, $B = e^b$ and $E = e^e$, as the paper does, which keeps all three positive. A
+# small change in the five parameters moves the loss at one checkpoint by
+#
+# $$ \mathrm dL = E\,\mathrm de + \frac{A}{N^\alpha}(\mathrm da - \log N\,\mathrm d\alpha)
+#    + \frac{B}{D^\beta}(\mathrm db - \log D\,\mathrm d\beta). \tag{3} $$
+#
+# Stack these for all checkpoints in a matrix with five columns, the Jacobian. If its rank is under
+# five, some change of parameters leaves every fitted loss where it was, and the data cannot choose.
+#
+# Count what can be seen. The law is a function of $N$ plus a function of $D$. With $k$ sizes we see
+# $k - 1$ differences between sizes, and it takes two to fix $A$ and $\alpha$. Likewise for $m$ token
+# counts. One overall level fixes $E$. So, when every size is seen at every token count,
+#
+# $$ \mathrm{rank} = 1 + \min(k - 1,\ 2) + \min(m - 1,\ 2). \tag{4} $$
+
+# %%
+truth = families.KNOWN_LAW
+for k, m in [(2, 20), (5, 1), (3, 3)]:
+    N, D = np.meshgrid(np.geomspace(1e8, 2e9, k), np.geomspace(1e10, 3e11, m))
+    rank = np.linalg.matrix_rank(method.jacobian(truth, N.ravel(), D.ravel()))
+    assert rank == 1 + min(k - 1, 2) + min(m - 1, 2)  # (4)
+    print(f"{k} sizes at {m} token counts: rank {rank}")
+
+# %% [markdown]
+# Two sizes are never enough, however often we log them. And final losses at one token budget say
+# nothing of $B$ and $\beta$: the token term merges with $E$. That is the case for checkpoints. They
+# come free with each run, and they supply the token counts.
+#
+# ### Why $A$ and $\alpha$ move together
+#
+# Rank five says that the parameters can be found, not that they can be found well. The runs pin
+# down the size term best near some central size $N_0$. Any $A$ and $\alpha$ that agree on
+# $A / N_0^\alpha$ fit almost equally well, and taking logs shows that they lie on a line:
+#
+# $$ a \approx \text{constant} + \alpha \log N_0. \tag{5} $$
+#
+# Since $\log N_0$ is near 20, a small error in $\alpha$ is a large one in $A$. We fit 100 noisy
+# copies of a single law.
+
+# %%
+laws = [fit_law(families.simulate(sizes[:-1], 0.003, rng)) for _ in range(100)]
+alphas, logs = np.transpose([(fit.alpha, np.log(fit.A)) for fit in laws])
+slope = np.polyfit(alphas, logs, 1)[0]
+
+central = np.exp(np.log(sizes[:-1]).mean())
+assert abs(slope / np.log(central) - 1) < 0.2  # (5)
+print(f"Slope {slope:.0f}; log of the central size {np.log(central):.0f}")
+chapter.show(figures.ridge(laws, central, truth))
+
+# %% [markdown]
+# The slope is a little under $\log N_0$, because $E$ moves too and takes up part of the change.
+#
+# The paper sees such lines across real families. It reports that three principal components hold
+# 99.49% of the variance of the five parameters, and suggests that scaling has fewer degrees of
+# freedom than the law. That may be so. But here the true law never changed, and the line appeared
+# anyway. So compare laws by their predictions, never by their parameters.
+#
+# ### Checkpoints are not replicates
+#
+# A run has its own luck: its seed, and the order of its data. That shifts its whole curve by an
+# **offset** of variance $\tau^2$. Each checkpoint adds noise of variance $\sigma^2$. Averaging $m$
+# checkpoints shrinks only the second:
+#
+# $$ \mathrm{Var}(\text{mean of } m \text{ checkpoints}) = \tau^2 + \frac{\sigma^2}{m}. \tag{6} $$
+
+# %%
+tau, sigma = 0.01, 0.02
+for m in (1, 10, 1000):
+    runs = families.simulate([1e9] * 2000, tau, rng, noise=sigma, checkpoints=m)
+    means = (runs.loss / truth(runs.N, runs.D)).reshape(-1, m).mean(axis=1)
+    expected = np.sqrt(tau**2 + sigma**2 / m)  # (6)
+    assert np.isclose(means.std(), expected, rtol=0.1)
+    print(
+        f"m = {m}: the mean varies by {means.std():.2%}; (6) says {expected:.2%}"
+    )
+
+# %% [markdown]
+# A thousand checkpoints of five runs are, for the size term, five observations. Only more runs
+# remove $\tau$. This is why several small runs might beat one large one, and it tells us how to put
+# error bars on a law: resample runs, not rows.
+#
+# ### The best size for a budget
+#
+# Training costs about $C = 6ND$ floating-point operations. For a fixed $C$, a larger model reads
+# fewer tokens. Put $D = C/6N$ in (1), and set the derivative in $\log N$ to zero. At the best size,
+# what we gain from growing equals what we lose from reading less:
+#
+# $$ \alpha\,\frac{A}{N^\alpha} = \beta\,\frac{B}{D^\beta}. \tag{7} $$
+#
+# Solving for $N$ gives the **compute-optimal size**:
+#
+# $$ N^* = \Bigl(\frac{\alpha A}{\beta B}\Bigr)^{1/(\alpha+\beta)}
+#    \Bigl(\frac{C}{6}\Bigr)^{\beta/(\alpha+\beta)}. \tag{8} $$
+
+# %%
+budgets = [1e20, 1e21, 1e22, 1e23]
+tried = np.geomspace(1e7, 1e12, 100_000)
+for flops in budgets:
+    searched = tried[truth(tried, flops / (6 * tried)).argmin()]
+    assert np.isclose(
+        searched, method.optimal_size(truth, flops), rtol=1e-3
+    )  # (8)
+chapter.show(figures.valleys(truth, budgets))
+
+# %% [markdown]
+# The valleys are wide. Being off by a factor of two in size costs little loss, and by the same
+# token, losses locate the best size only roughly.
+#
+# ## The method
+#
+# The paper's advice makes a short recipe:
+#
+# 1. Train about five models, as near the target's size as you can afford.
+# 2. Keep their intermediate checkpoints, but drop the first 10B tokens of each.
+# 3. Fit (1) by least squares on the loss.
+#
+# The authors hand all five parameters to a general solver, which can lose its way along the line
+# (5). We minimise the same sum by a safer route. For fixed exponents, the law is linear in $E$, $A$
+# and $B$, and non-negative least squares finds those exactly. That leaves a search in two
+# dimensions: a coarse grid, and then a polish.
+
+# %%
+chapter.show_source(fit_law)
+
+# %% [markdown]
+# What if you have only one run? By (4), it fixes the token term and the level, and not the size
+# term. The paper's **one-model law** borrows $A$ and $\alpha$ from a law that was published for
+# other models, and fits the other three. It bets that families differ little in how size helps.
+#
+# Here are all of these on our family, with a baseline that fits nothing: it guesses the lowest
+# loss that any smaller run reached.
+
+# %%
+from icml25.papers.scaling_laws import baselines
+
+train = family[training_rows(family)]
+fits = {
+    "Our solver": fit_law(train),
+    "The authors' solver": baselines.fit_as_published(train),
+    "The 1.6B run alone": method.fit_one_model(train[train.N == 1.6e9]),
+    "Best seen": baselines.best_seen(train),
+}
+for name, fitted in fits.items():
+    print(f"{name}: ARE {are(fitted(target.N, target.D), target.loss):.1%}")
+
+# %% [markdown]
+# The two solvers agree. The single run does well here only because our simulated size term is
+# close to the borrowed one. Real families will be a fairer test.
+#
+# ## The reproduction
+#
+# We use three families with many sizes: GPT-3 (eight sizes to 175B, digitised from a figure), OPT
+# (six to 175B) and Pythia (six, from 410M to 12B, scored on LAMBADA). OLMo, with two sizes, joins
+# for the one-model law. To see how much the choice of runs matters, we also refit to every
+# **subset** of three or more of the smaller sizes.
+#
+# Published curves have no seeds. The intervals resample the target's checkpoints (SL1, SL3, SL5) or
+# the subsets (SL2, SL4). They speak of these particular runs, and since subsets overlap, they are
+# if anything too short.
+
+# %%
+from icml25.papers.scaling_laws.study import STUDY
+
+run, record = chapter.open_study(
+    STUDY, profile, store, seeds, settings, device, workers, scheduler
+)
+chapter.show_verdicts(run, record)
+
+# %% [markdown]
+# ### Does fitting help? (SL1)
+
+# %%
+chapter.show(figures.forecasts(run.results))
+
+# %% [markdown]
+# This is the ARE, in percent, of every method in the recorded full study, fitted to all the smaller
+# sizes. The first row is the paper's recipe. The last three columns are variations: OPT scored on
+# perplexity, Pythia with its two smallest models, and five models from a study that revisited
+# scaling laws.
+
+# %%
+errors = figures.method_table(record.results)
+chapter.show_table(errors, digits=1)
+
+# %% tags=["remove-input"]
+from icml25.harness.chapter import claim, measured, say
+
+sl1, sl2, sl3, sl4, sl5 = (claim(record, f"SL{i}") for i in range(1, 6))
+main = ["GPT-3", "OPT", "Pythia"]
+recipe, naive = errors.iloc[0], errors.loc["No fit: best seen"]
+
+
+def listed(values):
+    *first, last = (f"{value:.1f}%" for value in values)
+    return f"{', '.join(first)} and {last}"
+
+
+say(f"""
+    In the recorded full study, the recipe errs by {listed(recipe[main])} on the three families,
+    where guessing the best loss seen errs by {listed(naive[main])}. That is the accuracy that the
+    paper tells us to expect. SL1 is nonetheless **{sl1["verdict"]}**: Pythia has only three target
+    checkpoints, and the law's error minus the guess's is {measured(sl1)} points there.
+
+    The paper warns that Pythia's smallest models mislead, and they do. With the 70M and 160M runs
+    added, the error is {recipe["Pythia from 70M"]:.1f}%, worse than fitting nothing.
+""")
+
+# %% [markdown]
+# ### Which checkpoints? (SL2, SL3)
+#
+# Each dot below is one subset of sizes.
+
+# %%
+chapter.show(figures.which_checkpoints(run.results))
+
+# %% tags=["remove-input"]
+medians = 100 * record.results.select("subsets").table().set_index(
+    "family"
+).filter(like="median")
+whole = 100 * record.results.select("forecast").table().set_index("family").loc[
+    main
+].filter(like="_are")
+say(f"""
+    In the recorded full study, dropping the first 10B tokens removes
+    {measured(sl3["conditions"][0], ".0%")} of OPT's error and
+    {measured(sl3["conditions"][1], ".0%")} of Pythia's. SL3 is **{sl3["verdict"]}**. GPT-3's
+    curves begin near 10B tokens, so they cannot test it.
+
+    The paper's main advice fares less well. With checkpoints, the median errors are
+    {listed(medians["checkpoints_median_are"])}. With final losses alone they are
+    {listed(medians["final_only_median_are"])}. Final losses are clearly better for GPT-3, and the
+    other two families have too few subsets to tell, so SL2 is **{sl2["verdict"]}**.
+
+    The reason is in the test. A family's runs all end at about the same token count, and so does
+    the target. A fit to final losses only has to extrapolate in size, and is spared the law's
+    imperfect account of a training curve. Ask it about another budget, and it has no answer: between
+    10% and 30% of the largest run it errs by {listed(whole["final_only_early_are"])}, against
+    {listed(whole["checkpoints_early_are"])} with checkpoints.
+
+    Two other choices have lower medians than the recipe in all three families. One is to fit only
+    the last 30% of each run ({listed(medians["last_30_percent_median_are"])}), where the paper
+    finds whole curves better. The other is a Huber loss on the logs, which grows only linearly with
+    large residuals ({listed(medians["huber_median_are"])}). Three families do not overturn a
+    survey of more than forty, but both are worth trying on your own runs.
+""")
+
+# %% [markdown]
+# ### How many runs, and how large? (SL4, SL5)
+#
+# The paper's main experiment fits the $k$ smallest sizes, each stopped after a share of its tokens.
+
+# %%
+chapter.show(figures.budget_grid(run.results))
+
+# %% [markdown]
+# Next we separate the number of runs from their distance to the target. The **scale-up** is the
+# target's size over that of the largest run fitted.
+
+# %%
+chapter.show(figures.more_and_closer(run.results))
+
+# %% tags=["remove-input"]
+more, closer = sl4["conditions"][::2], sl4["conditions"][1::2]
+single = 100 * record.results.select("one_model").table().set_index(
+    "family"
+).filter(like="_are")
+four = [*main, "OLMo"]
+smallest = [
+    100 * record.results.one("one_model", family=f).arrays["by_size"][0]
+    for f in main
+]
+own = (
+    record.results.select("partial_runs")
+    .table()
+    .set_index("family")["own_first_30_percent_are"]
+)
+say(f"""
+    In the recorded full study, going from three sizes to five changes the median error by
+    {", ".join(f"{c['estimate']:+.1f}" for c in more)} points for GPT-3, OPT and Pythia. The rank
+    correlations of error with scale-up are {", ".join(f"{c['estimate']:.2f}" for c in closer)}.
+    Each family shows one half of the claim clearly, and none shows both, so SL4 is
+    **{sl4["verdict"]}**.
+
+    One run of the second-largest size errs by {listed(single["one_model_are"][four])} on the
+    three families and OLMo, against {listed(single["best_seen_are"][four])} for the best loss
+    seen. SL5 is **{sl5["verdict"]}**. The run must be near the target: from the smallest size,
+    the errors are {listed(smallest)}. And the borrowed term assumes nats per token. On the
+    "Revisiting" losses, which are near 0.9, it errs by
+    {single["one_model_are"]["Revisiting"]:.1f}%, against
+    {single["best_seen_are"]["Revisiting"]:.1f}% for no fit.
+
+    The nearest run of all is the target itself. Extending its own first 30% errs by
+    {own["OPT"]:.1%} for OPT, but by {own["GPT-3"]:.1%} for GPT-3.
+""")
+
+# %% [markdown]
+# The paper adds that, because seeds differ, several small runs are sometimes worth more than one
+# large one. We have no real reruns, so we simulate. Both designs start with runs of 100M, 200M and
+# 400M parameters, and predict a 12.8B model. One adds a single 3.2B run. The other spends the same
+# compute on seven runs of 200M to 800M. Bands are 95% intervals.
+
+# %%
+chapter.show(figures.allocation(run.results))
+
+# %% tags=["remove-input"]
+noisy = record.results.select("allocation", offset=0.03)
+wins = noisy.join("several_small") < noisy.join("one_large")
+say(f"""
+    In the recorded full study, with offsets of 3%, the small runs win in {wins.mean():.0%} of
+    {len(wins)} simulated families. So "sometimes" is fair. In this design, what the small runs gain
+    by averaging is less than what they lose by extrapolating four times further.
+""")
+
+# %% [markdown]
+# ### Beside the paper's own figures
+#
+# ARE depends on the unit. An error of 2% in a loss of 2.4 is an error of 5% in its perplexity,
+# $e^{2.4}$. The authors' loader treats OPT's perplexity as its loss, so we do too for this table,
+# from the recorded full study. OPT's figures then come close. OLMo's does not, and we have not
+# found why.
+
+# %%
+chapter.show_table(figures.beside_published(record.results), digits=1)
+
+# %% [markdown]
+# ### Compute-optimal sizes
+#
+# Two other collections trained a separate model for each of many token budgets, so their final
+# losses determine all five parameters. The backtest hides the models over half the largest size.
+# The last two columns apply (8) to $10^{23}$ operations, in the recorded full study.
+
+# %%
+chapter.show_table(figures.final_loss_table(record.results))
+
+# %% [markdown]
+# As a check on the solver, Besiroglu and colleagues are reported, second-hand, to find
+# $\alpha = 0.347$ and $\beta = 0.367$ on the Chinchilla points with the Huber loss. Note how far the
+# best size moves when only the objective changes.
+#
+# ## What differs from the paper
+#
+# - **A handful of families,** where the paper has more than 40. We have no real reruns of one
+#   model, so its figure for seed variance is not tested. Nor are its principal components, which
+#   need the whole collection.
+# - **Pythia's loss** is the log of LAMBADA perplexity at nine checkpoints. The paper's own loss
+#   column was not available to us.
+# - **Losses are in nats.** The authors use OPT's raw perplexity, and base-2 logs of others.
+# - **Our solver** confines the exponents to between 0.01 and 2. It drops the token term when all
+#   token counts are within 10% of each other, which is how "final losses only" is fitted. The
+#   authors' solver has its own row in the table.
+# - **The last checkpoint is kept,** except in the grid of shares, where we follow the authors'
+#   strict bound. In the fits to subsets, each curve is thinned to 60 points.
+# - **The target** is the last 30% of the run, as in the authors' code. The paper's formal
+#   definition reads as the last 70%.
+# - **Section numbers** are those of the arXiv version, 2410.11840, which is older than the
+#   conference's.
+#
+# Neither the paper's law nor ours knows about the learning-rate schedule. A checkpoint from the
+# middle of a long run is not the model that a short run would end with, so treat (8) with care
+# when the law was fitted to checkpoints.
+#
+# ## One step beyond
+#
+# The paper tells us how wrong laws are on average. Can a single law tell us how wrong it might be?
+# The usual tool is the bootstrap: refit to many resampled copies of the data, and take the middle
+# 95% of their predictions. Equation (6) says that it matters what we resample. We simulate
+# families of seven runs, and count how often each kind of interval holds the true law's value for a
+# model four times the largest.
+
+# %%
+chapter.show(figures.error_bars(run.results))
+
+# %% tags=["remove-input"]
+by_runs, by_rows = (
+    record.results.select("error_bars", offset=0.01)
+    .join("covered")
+    .mean(axis=0)
+)
+bars = record.results.select("real_error_bars").table()
+held = {
+    k: ((bars[f"{k}_low"] <= 0) & (bars[f"{k}_high"] >= 0)).sum()
+    for k in ("runs", "rows")
+}
+say(f"""
+    In the recorded full study, an offset of just 1% between runs takes the coverage of resampled
+    rows down to {by_rows:.0%}. Resampled runs cover {by_runs:.0%} of the time. On the three real
+    families, the interval from runs holds the largest model's last loss in {held["runs"]}, and the
+    interval from rows in {held["rows"]}. No resampling can see an error in the form of the law,
+    which is why you should also backtest.
+""")
+
+# %% [markdown]
+# ## Use it on your data
+#
+# You need a row for each checkpoint, with the columns `run`, `parameters`, `tokens` and `loss`.
+# Counts may be written as `1.3B` or `2e10`. By default the fit drops the first 10B tokens or the
+# first tenth of each run, whichever is less; `min_tokens` and `min_fraction` change that.
+
+# %%
+from icml25.papers.scaling_laws import fit_scaling_law
+
+fit = fit_scaling_law(data or families.as_table(family))
+if data:
+    chapter.save_your_data(fit.table, run)
+
+print(f"A 70B model after 300B tokens: loss {fit.predict(70e9, 300e9):.3f}")
+if fit.backtest:
+    print(f"Backtest on the largest run: ARE {fit.backtest.error:.1%}")
+    print(
+        f"Guessing the best loss seen: ARE {fit.backtest.best_seen_error:.1%}"
+    )
+
+# %% [markdown]
+# Trust the law only if its backtest beats the guess. With four or more runs you can also ask for an
+# interval, and with a range of token counts, for the best use of a budget.
+
+# %%
+from icml25 import InputError
+
+try:
+    low, high = fit.interval(70e9, 300e9)
+    print(f"95% interval: {low:.2f} to {high:.2f}")
+    for best in fit.compute_optimal([1e21, 1e23]).itertuples():
+        print(
+            f"{best.flops:.0e} FLOPs: {best.parameters:.1e} parameters, {best.tokens:.1e} tokens"
+        )
+except InputError as reason:
+    print(reason)
+
+# %% [markdown]
+# From a shell, `icml25 run scaling-laws --data FILE` fits a CSV or xlsx file, and writes each row's
+# prediction to `your_data.csv`. A row with a blank loss is predicted too.
+#
+# ## Exercises
+#
+# **1. Where to cut.** Our simulated family's bad start fades over a few billion tokens. Try cuts
+# from 0 to 200B tokens, on 30 such families. Is later always better?
+
+# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+rng = np.random.default_rng(1)
+copies = [families.simulate(sizes, 0.002, rng, warmup=1.0) for _ in range(30)]
+for cut in (0, 5e9, 1e10, 5e10, 2e11):
+    refits = [
+        fit_law(copy[training_rows(copy, min_tokens=cut)]) for copy in copies
+    ]
+    error = np.median(
+        [are(f(1.28e10, 3e12), truth(1.28e10, 3e12)) for f in refits]
+    )
+    print(
+        f"Cut at {cut / 1e9:.0f}B: median error {error:.0%} at ten times the tokens"
+    )
+# A late cut removes the bias, but leaves too short a range of D to fix beta.
+
+# %% [markdown]
+# **2. Tokens a parameter.** Use (8) to find how the best ratio $D/N$ changes with the budget. When
+# is it the same for every budget, as in the rule of thumb of 20 tokens a parameter?
+
+# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# D / N = C / (6 N^2), which goes as C^((alpha - beta) / (alpha + beta)).
+# It is constant exactly when alpha = beta.
+flops = np.array([1e20, 1e24])
+for beta in (0.35, 0.37):
+    N = method.optimal_size(
+        method.Law(1.8, 480, 1400, alpha=0.35, beta=beta), flops
+    )
+    print(f"beta = {beta}: {(flops / (6 * N**2)).round(1)} tokens a parameter")
+
+# %% [markdown]
+# **3. Two sizes.** Equation (4) says that two sizes cannot fix the size term. Build two laws that
+# agree exactly at 100M and 400M parameters, for every $D$. How far apart are they at 70B?
+
+# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# Pick any alpha. Then A matches the gap between the two sizes, and E the level.
+seen, other_alpha = np.array([1e8, 4e8]), 0.15
+A = np.diff(truth(seen, 3e11))[0] / np.diff(seen**-other_alpha)[0]
+E = truth.E + truth.A / 1e8**truth.alpha - A / 1e8**other_alpha
+twin = method.Law(E, A, truth.B, other_alpha, truth.beta)
+
+laws = {"True": truth, "Twin": twin}
+table = {name: f([1e8, 4e8, 7e10], 3e11) for name, f in laws.items()}
+chapter.show_table(pd.DataFrame(table, index=["100M", "400M", "70B"]))

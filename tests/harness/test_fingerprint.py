@@ -1,0 +1,77 @@
+import hashlib
+import sys
+import types
+
+import pytest
+
+from icml25 import papers
+from icml25.harness.fingerprint import canonical, covered_modules, fingerprint
+
+SOURCE = '''"""A module."""
+from icml25.data.checks import number
+
+class Thing:
+    """A class."""
+    size: int = 3
+
+    def method(self, x=1.5, /, *rest, name=u"é😀", **more) -> str:
+        """A method."""
+        match x:
+            case [first, *_] if (y := first) > 0:
+                return f"{y!r:>{self.size}} and {x:.2f}" f" {name=}" "!"
+        try:
+            found = {k: v[1:, ...] for k, v in more.items() if not v is None}
+        except* ValueError:
+            raise
+'''
+
+
+def test_the_canonical_form_is_pinned():
+    """The same digest must come out on every supported Python, or records go stale on some."""
+    assert (
+        hashlib.sha256(canonical(SOURCE.encode()).encode()).hexdigest()[:16] == "cd3faa30e023ba43"
+    )
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("\n", "\r\n"),
+        ("A method.", "Other words."),
+        ('    """A class."""\n', ""),
+        ("= 3", "=   (3)  # three"),
+        ('"!"', "'!'"),
+    ],
+)
+def test_form_is_ignored(old, new):
+    assert canonical(SOURCE.replace(old, new).encode()) == canonical(SOURCE.encode())
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("= 3", "= 3.0"), ("> 0", ">= 0"), ("> 0", "> False"), (".2f", ".3f"), ("!r", "")],
+)
+def test_meaning_is_not(old, new):
+    assert canonical(SOURCE.replace(old, new).encode()) != canonical(SOURCE.encode())
+
+
+def test_it_covers_the_paper_and_the_data_modules_it_reaches():
+    covered = covered_modules(papers.load_study("online-conformal").package)
+    assert {"icml25.papers.online_conformal.method", "icml25.data.registry"} <= set(covered)
+    assert "icml25.data.sheets" in covered  # only through icml25.data.tables
+    assert not [name for name in covered if "harness" in name or "figures" in name]
+    assert not [name for name in covered if "scaling_laws" in name]
+
+
+def test_new_and_changed_modules_count_and_figures_do_not(tmp_path, monkeypatch):
+    package = types.ModuleType("a_paper")
+    package.__path__ = [str(tmp_path)]
+    monkeypatch.setitem(sys.modules, "a_paper", package)
+
+    def after_writing(name, text):
+        (tmp_path / name).write_text(text)
+        return fingerprint("a_paper")
+
+    first = after_writing("method.py", "x = 1")
+    assert after_writing("figures.py", "y = 1") == first
+    assert len({first, after_writing("method.py", "x = 2"), after_writing("more.py", "")}) == 3

@@ -1,0 +1,103 @@
+"""Real processes, really killed."""
+
+import os
+import signal
+
+import pandas as pd
+import pytest
+
+from sandbox import wait_until
+
+pytestmark = pytest.mark.slow
+
+STUDY_ONLY = ("run", "toy", "--no-notebook", "--workers", 2)
+
+
+def ctrl_c(process):
+    os.killpg(process.pid, signal.SIGINT)
+
+
+STOPS = [
+    pytest.param(lambda process: process.kill(), -signal.SIGKILL, id="kill-9"),
+    pytest.param(ctrl_c, 130, id="ctrl-c"),
+    pytest.param(lambda process: process.terminate(), 130, id="terminate"),
+]
+
+
+@pytest.mark.parametrize(("stop", "status"), STOPS)
+def test_a_stopped_run_keeps_its_trials_leaves_no_process_and_resumes(sandbox, stop, status):
+    (sandbox.root / "hang").touch()
+    process = sandbox.start(*STUDY_ONLY)
+    wait_until(lambda: len(sandbox.trial_files()) == 3, "three trials are stored")
+    assert len(sandbox.processes()) >= 3
+    stop(process)
+    assert "Traceback" not in sandbox.finish(process, status)
+    wait_until(lambda: not sandbox.processes(), "the workers are gone")
+
+    (sandbox.root / "hang").unlink()
+    assert "3 trials loaded, 3 computed" in sandbox.run(*STUDY_ONLY)
+    sandbox.run(*STUDY_ONLY, "--out", "clean")
+    pd.testing.assert_frame_equal(sandbox.trials(), sandbox.trials("clean/toy"), check_exact=True)
+
+
+@pytest.mark.parametrize(("stop", "status"), STOPS)
+def test_a_stopped_notebook_leaves_no_kernel(sandbox, stop, status):
+    sandbox.run("record", "toy")
+    (sandbox.root / "kernel-hang").touch()
+    process = sandbox.start("run", "toy")
+    wait_until((sandbox.root / "kernel-is-hanging").exists, "the kernel hangs")
+    stop(process)
+    assert "Traceback" not in sandbox.finish(process, status)
+    wait_until(lambda: not sandbox.processes(), "the kernel is gone")
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"), [("die", "A worker process died"), ("raise", "the toy was told to fail")]
+)
+def test_a_failing_trial_fails_its_paper_and_no_other(sandbox, flag, message):
+    study = (sandbox.root / "lib/icml25/papers/toy/study.py").read_text()
+    sandbox.add_paper("sound", study.replace("seed >= 3", "False"))
+    (sandbox.root / flag).touch()
+    output = sandbox.run("run", "toy", "sound", "--no-notebook", "--workers", 1, status=1)
+    assert message in output
+    assert len(sandbox.trial_files()) == 3
+    assert sandbox.report("runs/quick/sound")["claims"][0]["verdict"] == "supported"
+    index = (sandbox.root / "runs/quick/index.html").read_text(encoding="utf-8")
+    assert "toy: failed" in index
+    assert message in index
+    wait_until(lambda: not sandbox.processes(), "the workers are gone")
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [("kernel-die", "kernel died"), ("kernel-raise", "the chapter was told to fail")],
+)
+def test_a_failing_notebook_ends_the_run_with_a_message(sandbox, flag, message):
+    sandbox.run("record", "toy")
+    (sandbox.root / flag).touch()
+    output = sandbox.run("run", "toy", status=1)
+    assert message in output
+    assert "Traceback" not in output
+    assert sandbox.report()["trials"] == {"loaded": 0, "computed": 6}
+    wait_until(lambda: not sandbox.processes(), "the kernel is gone")
+
+
+def test_two_runs_share_one_store(sandbox):
+    sandbox.run("record", "toy")
+    command = ("run", "toy", "--seeds", 40, "--set", "pause=0.05", "--workers", 1)
+    for process in [sandbox.start(*command), sandbox.start(*command)]:
+        sandbox.finish(process)
+    assert len(sandbox.trials()) == 40
+    assert not list(sandbox.root.glob("runs/**/*.part"))
+    assert "40 trials loaded, 0 computed" in sandbox.run(*command, "--no-notebook")
+
+
+def test_damaged_trials_are_recomputed(sandbox):
+    sandbox.run(*STUDY_ONLY)
+    before = sandbox.trials()
+    emptied, cut, swapped, *whole = sandbox.trial_files()
+    emptied.write_bytes(b"")
+    cut.write_bytes(cut.read_bytes()[:200])
+    swapped.write_bytes(whole[0].read_bytes())
+    assert "3 trials loaded, 3 computed" in sandbox.run(*STUDY_ONLY)
+    pd.testing.assert_frame_equal(sandbox.trials(), before, check_exact=True)

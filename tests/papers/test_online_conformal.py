@@ -1,0 +1,253 @@
+import itertools
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.optimize import minimize_scalar
+
+from icml25 import DataWarning, InputError
+from icml25.harness import records
+from icml25.papers.online_conformal import (
+    QuantileTracker,
+    baselines,
+    evaluation,
+    method,
+    online_intervals,
+    scorecasts,
+    streams,
+    study,
+)
+from icml25.papers.online_conformal.method import Tracker, run_tracker
+from parity_cases import local_file
+
+bounded = st.lists(st.floats(0, 1), min_size=4, max_size=200).map(np.array)
+trackers = st.builds(Tracker, st.integers(0, 3), st.floats(0.1, 5), st.floats(0.001, 2))
+PUBLISHED = {"MSFT prophet": [0.104, 0.1], "AMZN prophet": [2.208, 1.419]}
+PUBLISHED["GOOGL prophet"] = [1.335, 1.33]
+
+
+@pytest.fixture
+def series():
+    return streams.demand(900, 0.95, np.random.default_rng(0))
+
+
+@pytest.fixture
+def scores(series):
+    return np.abs(series[0] - series[1])
+
+
+@given(bounded, trackers, st.floats(0.01, 0.99))
+def test_the_identity_and_the_bound_hold_for_any_scores(scores, tracker, alpha):
+    thresholds, theta = run_tracker(scores, alpha, tracker)
+    missed = (scores > thresholds)[tracker.order :]
+    gap = missed.mean() - alpha
+    drift = (theta - tracker.initial_theta())[-1]
+    assert gap == pytest.approx(drift / (tracker.lr * tracker.bias * len(missed)), abs=1e-9)
+    assert abs(gap) <= method.gap_bound(tracker, alpha, 1, len(missed))
+
+
+@pytest.mark.parametrize("order", [0, 1, 3])
+@pytest.mark.parametrize("schedule", method.SCHEDULES)
+def test_streaming_across_restarts_equals_the_batch_run(tmp_path, scores, order, schedule):
+    live, announced = QuantileTracker(order=order, bias=2, lr=0.05, schedule=schedule), []
+    for t, score in enumerate(scores):
+        if t in (0, 1, 400):
+            live.save(tmp_path / "state.json")
+            live = QuantileTracker.load(tmp_path / "state.json")
+        announced.append(live.predict())
+        live.update(score)
+    thresholds, theta = run_tracker(scores, 0.1, Tracker(order, 2, 0.05, schedule))
+    np.testing.assert_allclose(announced, thresholds, atol=1e-12)
+    np.testing.assert_allclose(live.theta, theta, atol=1e-12)
+
+
+def test_a_tie_is_covered():
+    assert run_tracker(np.ones(2), 0.1, Tracker(0, 1, 1))[0].tolist() == [1, 0.9]
+
+
+@pytest.mark.parametrize("score", [np.nan, np.inf, "1", None])
+def test_a_bad_score_changes_nothing(score):
+    live = QuantileTracker(order=0)
+    with pytest.raises(InputError, match="score must be a finite number"):
+        live.update(score)
+    assert live.theta == (1,)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"format": 2}, "format is 2"), ({"theta": [1]}, "does not fit"), ({"seen": -1}, "seen")],
+)
+def test_a_wrong_state_file(tmp_path, change, message):
+    path = tmp_path / "state.json"
+    QuantileTracker().save(path)
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    with pytest.raises(InputError, match=message):
+        QuantileTracker.load(path)
+
+
+def test_tuning_prefers_coverage_then_loss_then_the_first():
+    scores = np.arange(100.0)
+    runs = {"tight": scores, "wide": np.full(100, 89.5), "twin": np.full(100, 89.5)}
+    runs |= {"low": np.zeros(100), "broken": np.full(100, np.nan)}
+    assert method.select(runs, runs.get, scores, 0.1) == "wide"
+    assert method.select(["broken", "low", "tight"], runs.get, scores, 0.1) == "tight"
+    assert len(method.grid("fixed")) == 231
+
+
+@pytest.mark.parametrize("stream", PUBLISHED)
+def test_the_published_losses_from_the_real_stream(stream):
+    local_file(streams.REAL[stream])
+    validation, test = streams.load_stream(stream)
+    tuned = [method.tune(validation, 0.1, method.grid(schedule)) for schedule in method.SCHEDULES]
+    losses = [method.pinball(test, run_tracker(test, 0.1, t)[0], 0.1).mean() for t in tuned]
+    assert np.round(losses, 3).tolist() == PUBLISHED[stream]
+
+
+def test_the_record_has_the_published_losses():
+    losses = study.losses(records.load_record(study.STUDY).results).round(3)
+    assert losses.loc[list(PUBLISHED), ["lqt_fixed", "lqt_decaying"]].T.to_dict("list") == PUBLISHED
+
+
+FORECASTERS = {
+    "last": scorecasts.last_score,
+    "ar": lambda s: scorecasts.autoregression(s, 30),
+    "theta": lambda s: scorecasts.theta_method(s, 30),
+    "quantile": lambda s: scorecasts.quantile_autoregression(s, 0.1, 2, 30),
+}
+
+
+@pytest.mark.parametrize("forecaster", FORECASTERS.values(), ids=FORECASTERS)
+def test_a_forecast_uses_the_last_score_and_no_later_one(scores, forecaster):
+    changed = scores[:100].copy()
+    changed[60:] += 1
+    before, after = forecaster(scores[:100]), forecaster(changed)
+    np.testing.assert_array_equal(before[:61], after[:61])
+    assert before[61] != after[61]
+
+
+def test_the_fresh_pid_is_the_stale_one_a_step_sooner(scores):
+    forecasts = scorecasts.autoregression(scores, 50)
+    past = scores[250:300]
+    slope = np.linalg.lstsq(past[:-1, None], past[1:])[0][0]
+    assert baselines.pid_forecasts(forecasts, stale=False)[300] == pytest.approx(slope * past[-1])
+    assert baselines.pid_forecasts(forecasts, stale=True)[301] == pytest.approx(slope * past[-1])
+
+
+def test_the_quantile_regression_against_brute_force(scores):
+    """Some best line passes through two of the points."""
+    forecasts = scorecasts.quantile_autoregression(scores[:80], 0.1, 1, window=25)
+    for t in (15, 40, 79):
+        y = scores[max(t - 25, 1) : t]
+        x = scores[t - len(y) - 1 : t - 1]
+        lines = [
+            np.polyfit(x[[*pair]], y[[*pair]], 1)
+            for pair in itertools.combinations(range(len(y)), 2)
+        ]
+        losses = [method.pinball(y, np.polyval(line, x), 0.1).sum() for line in lines]
+        assert forecasts[t] == pytest.approx(np.polyval(lines[np.argmin(losses)], scores[t - 1]))
+
+
+@pytest.mark.parametrize("window", [40, 1000])
+def test_the_theta_method_against_a_direct_fit(window):
+    rng = np.random.default_rng(1)
+    scores = np.cumsum(0.3 * rng.normal(size=121)) + rng.normal(size=121) + 0.05 * np.arange(121)
+    past = scores[:120][-window:]
+
+    def smooth(weight):
+        return pd.Series(past).ewm(alpha=weight, adjust=False).mean().to_numpy()
+
+    weight = minimize_scalar(lambda w: np.sum((past[1:] - smooth(w)[:-1]) ** 2), bounds=(0.01, 1)).x
+    drift = (
+        np.polyfit(np.arange(len(past)), past, 1)[0] / 2 * (1 - (1 - weight) ** len(past)) / weight
+    )
+    expected = smooth(weight)[-1] + drift
+    assert scorecasts.theta_method(scores, window)[120] == pytest.approx(expected, abs=0.01)
+
+
+def test_a_corrected_forecast_by_hand():
+    scores = np.array([5.0, 7, 6, 6])
+    found = baselines.corrected(scores, scorecasts.last_score(scores), 0.1, np.ones(4), 1)
+    assert found == pytest.approx([0, 5, 7 + 0.9, 6 + 0.8])
+
+
+def test_p_values_keep_their_level_under_dependence_and_see_a_shift():
+    rng = np.random.default_rng(0)
+    noise = [np.subtract(*streams.demand(1000, 0.8, rng)) for _ in range(600)]
+    assert np.mean([evaluation.p_value(x) < 0.05 for x in noise]) == pytest.approx(0.05, abs=0.025)
+    assert evaluation.p_value(noise[0] + 1) < 0.01 < 0.99 < evaluation.p_value(noise[0] - 1)
+
+
+def test_the_adversary_misses_whenever_it_can():
+    scores, q = streams.hostile("adversarial", 2000, QuantileTracker(), np.random.default_rng(0))
+    assert 0 <= scores.min() < scores.max() <= 1
+    np.testing.assert_array_equal(scores > q, q < 1)
+
+
+class TestOnlineIntervals:
+    def test_coverage_is_that_of_the_bounds(self, series):
+        y, forecast = series
+        found = online_intervals(y, forecast, 0.2)
+        assert np.isnan(found.lower[:300]).all()
+        assert found.coverage == ((found.lower <= y) & (y <= found.upper))[300:].mean()
+        assert found.coverage == pytest.approx(0.8, abs=0.04)
+
+    def test_no_interval_sees_its_own_outcome_or_a_later_one(self, series):
+        y, forecast = series
+        later = np.where(np.arange(900) >= 300, y + 0.5, y)
+        before, after = (online_intervals(v, forecast).upper for v in (y, later))
+        assert before[300] == after[300]
+        assert before[301] != after[301]
+
+    @pytest.mark.parametrize("unit", [1e-9, 1e9])
+    def test_the_unit_does_not_matter(self, series, unit):
+        scaled = online_intervals(unit * series[0], unit * series[1])
+        np.testing.assert_allclose(scaled.upper / unit, online_intervals(*series).upper)
+
+    def test_gaps(self, series):
+        y, forecast = (column.copy() for column in series)
+        y[[500, -1]], forecast[600] = np.nan, np.nan
+        found = online_intervals(y, forecast, warmup=100)
+        assert np.flatnonzero(np.isnan(found.upper)).tolist() == [*range(100), 600]
+        assert found.upper[-1] == forecast[-1] + found.tracker.predict()
+        kept = ~np.isnan(y + forecast)
+        whole = online_intervals(y[kept], forecast[kept], warmup=100)
+        np.testing.assert_array_equal(found.upper[kept], whole.upper)
+
+    def test_arrays_frames_and_files_agree(self, series, tmp_path):
+        frame = pd.DataFrame({"Y": series[0], "Forecast": series[1]})
+        frame.to_csv(tmp_path / "mine.csv", index=False)
+        for arguments in ([frame], [tmp_path / "mine.csv"], [frame["Y"], frame["Forecast"]]):
+            np.testing.assert_array_equal(
+                online_intervals(*arguments).upper, online_intervals(*series).upper
+            )
+
+    def test_it_follows_errors_that_grow_after_a_calm_warm_up(self):
+        y = np.random.default_rng(0).normal(size=6000) * np.repeat([1, 5], [1000, 5000])
+        assert online_intervals(y, np.zeros(6000), warmup=1000).coverage > 0.88
+
+    def test_poor_coverage_is_announced(self):
+        calm = np.random.default_rng(0).normal(size=200)
+        y = np.concatenate([calm, np.tile([0, 1e6], 100)])
+        with pytest.warns(DataWarning, match="short of 90"):
+            online_intervals(y, np.zeros(400), warmup=200, schedule="decaying")
+
+    @pytest.mark.parametrize(
+        ("arguments", "options", "message"),
+        [
+            ((np.ones(50), np.ones(49)), {}, "equally long"),
+            ((np.ones((50, 2)), np.ones((50, 2))), {}, "1-D"),
+            ((np.ones(10), np.zeros(10)), {}, "has 10 rows"),
+            ((np.ones(50), np.ones(50)), {}, "y equals forecast"),
+            ((np.ones(50), np.full(50, np.inf)), {}, "row 0, column 'forecast'"),
+            ((np.ones(50), np.zeros(50)), {"alpha": 10}, "alpha must be"),
+            ((np.ones(50), np.zeros(50)), {"warmup": 50}, "from 20 to 49"),
+            ((np.ones(50), np.zeros(50)), {"schedule": "fast"}, "fixed, decaying"),
+            ((pd.Series([1, 2]), pd.Series([1, 2], index=[1, 0])), {}, "different indexes"),
+        ],
+    )
+    def test_bad_input(self, arguments, options, message):
+        with pytest.raises(InputError, match=message):
+            online_intervals(*arguments, **options)

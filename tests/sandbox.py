@@ -1,0 +1,95 @@
+"""A disposable copy of the project, and the processes that run in it."""
+
+import contextlib
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pandas as pd
+import psutil
+
+from icml25.harness import paths
+
+TOY = Path(__file__).with_name("toy")
+PATIENCE = 120  # seconds before a test calls it a hang
+
+
+def wait_until(condition, what):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline, f"Gave up waiting until {what}"
+        time.sleep(0.05)
+
+
+class Sandbox:
+    def __init__(self, root):
+        self.root = root
+        for folder in ("lib", "notebooks", "results"):
+            shutil.copytree(paths.ROOT / folder, root / folder)
+        self.add_paper("toy", (TOY / "study.py").read_text())
+        shutil.copy(TOY / "chapter.py", root / "notebooks" / "toy.py")
+        # SANDBOX is inherited by every descendant, which is how orphans are found.
+        self.env = os.environ | {"PYTHONPATH": str(root / "lib"), "SANDBOX": str(root)}
+        self.env |= {"ICML25_CACHE": str(root / "cache"), "ICML25_DATA": ""}
+
+    def add_paper(self, package, study):
+        folder = self.root / "lib/icml25/papers" / package
+        folder.mkdir()
+        (folder / "__init__.py").touch()
+        (folder / "study.py").write_text(study, encoding="utf-8")
+
+    def edit(self, path, old, new):
+        file = self.root / path
+        text = file.read_text(encoding="utf-8")
+        assert old in text
+        file.write_text(text.replace(old, new), encoding="utf-8")
+        shutil.rmtree(file.parent / "__pycache__", ignore_errors=True)
+
+    def start(self, *arguments, module="icml25"):
+        return subprocess.Popen(
+            [sys.executable, "-m", module, *map(str, arguments)],
+            cwd=self.root,
+            env=self.env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            start_new_session=True,
+            # A shell's background job ignores Ctrl-C, and would pass that on.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
+
+    def finish(self, process, status=0):
+        output = process.communicate(timeout=PATIENCE)[0]
+        assert process.returncode == status, output
+        return output
+
+    def run(self, *arguments, status=0, module="icml25"):
+        return self.finish(self.start(*arguments, module=module), status)
+
+    def report(self, folder="runs/quick/toy"):
+        return json.loads((self.root / folder / "report.json").read_text())
+
+    def trials(self, folder="runs/quick/toy"):
+        return pd.read_csv(self.root / folder / "trials.csv").drop(columns="seconds")
+
+    def trial_files(self, folder="runs/quick/toy"):
+        return sorted((self.root / folder).glob("trials/*/*.npz"))
+
+    def processes(self):
+        found = []
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error):
+                if process.environ().get("SANDBOX") == str(self.root):
+                    found.append(process)
+        return found
+
+    def kill_leftovers(self):
+        for process in self.processes():
+            with contextlib.suppress(psutil.Error):
+                process.kill()

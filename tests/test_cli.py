@@ -1,0 +1,165 @@
+import json
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from icml25 import cli, papers
+from icml25.harness import paths
+from icml25.papers.online_conformal import streams
+from icml25.papers.scaling_laws import families
+
+
+@pytest.fixture
+def icml25(tmp_path, monkeypatch, capsys):
+    """Run the command in this process, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(cli.signal, "signal", lambda *_: None)
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["icml25", *line.split()])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        return stop.value.code, "".join(capsys.readouterr())
+
+    return run
+
+
+def test_list(icml25):
+    status, output = icml25("list --json")
+    assert status == 0
+    assert [entry["slug"] for entry in json.loads(output)] == papers.slugs()
+    assert "Online Conformal Prediction" in icml25("list")[1]
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("run", ["--all", "scaling-laws"]),
+        ("run --all scaling-laws", ["either"]),
+        ("run scaling-laws nope", ["'nope'", "online-conformal"]),
+        ("record nope", ["'nope'", "online-conformal"]),
+        ("verify nope", ["'nope'", "online-conformal"]),
+        ("fetch nope", ["'nope'", "online-conformal"]),
+        ("run --all --profile huge", ["'huge'", "quick, full"]),
+        ("run online-conformal --set alfa=0.2", ["'alfa'", "alpha, steps"]),
+        ("run --all --set alpha", ["KEY=VALUE"]),
+        ("run --all --set alpha=1.5", ["alpha", "below 1"]),
+        ("run --all --set alpha=nan", ["alpha", "a number"]),
+        ("run --all --set steps=2.5", ["steps", "whole number"]),
+        ("run --all --set real_data=1", ["real_data", "true or false"]),
+        ("run --all --seeds 0", ["seeds", "from 1"]),
+        ("run --all --seeds few", ["--seeds"]),
+        ("run --all --workers 0", ["workers", "at least 1"]),
+        ("run --all --device gpu", ["'gpu'", "auto, cpu, cuda"]),
+        ("run --all --device cuda:99", ["'cuda:99'", "auto or cpu"]),
+        ("run --all --out bad.csv/inside", ["Cannot write to bad.csv"]),
+        (f"run --all --out {paths.RESULTS}", ["icml25 record"]),
+        ("run mnar-transfer --data bad.csv", ["mnar-transfer", "online-conformal, scaling-laws"]),
+        ("run online-conformal --data absent.csv", ["absent.csv", "No such file"]),
+        ("run online-conformal --data bad.csv", ["bad.csv, row 3, column 'forecast'", "'oops'"]),
+        ("run scaling-laws --data bad.csv", ["bad.csv", "run, parameters, tokens, loss"]),
+    ],
+)
+def test_bad_input_exits_2_before_any_work(icml25, tmp_path, line, words):
+    (tmp_path / "bad.csv").write_text("y,forecast\n1,2\n3,oops\n")
+    status, output = icml25(line)
+    assert status == 2
+    assert all(word in output for word in words), output
+    assert [path.name for path in tmp_path.iterdir()] == ["bad.csv"]
+
+
+def loaded_after(code):
+    probe = f"import sys\n{code}\nprint(*sys.modules)"
+    return set(subprocess.check_output([sys.executable, "-c", probe], text=True).split())
+
+
+def test_help_loads_no_heavy_library():
+    assert not loaded_after("import icml25.cli") & {"numpy", "pandas", "matplotlib"}
+
+
+@pytest.mark.slow
+def test_no_notebook_needs_no_jupyter(sandbox):
+    jupyter = "IPython ipykernel jupyter_client jupytext nbclient nbconvert nbformat papermill"
+    block = f"import sys\nsys.modules.update(dict.fromkeys({jupyter.split()}))\n"
+    (sandbox.root / "lib/sitecustomize.py").write_text(block)
+    assert "--no-notebook" in sandbox.run("run", "toy", status=2)
+    assert "6 computed" in sandbox.run("run", "toy", "--no-notebook")
+
+
+@pytest.mark.slow
+def test_the_notebook_runs_in_this_interpreter_whatever_kernels_are_installed(sandbox):
+    kernel = sandbox.root / "jupyter/kernels/python3"
+    kernel.mkdir(parents=True)
+    spec = {"argv": ["false"], "display_name": "Broken", "language": "python"}
+    (kernel / "kernel.json").write_text(json.dumps(spec))
+    startup = sandbox.root / "ipython/profile_default/startup"
+    startup.mkdir(parents=True)
+    (startup / "quit.py").write_text("import os; os._exit(1)")
+    sandbox.env |= {"JUPYTER_PATH": str(kernel.parents[1]), "IPYTHONDIR": str(startup.parents[1])}
+
+    sandbox.run("record", "toy")
+    out = "an {odd} folder's name"
+    assert "0 trials loaded, 3 computed" in sandbox.run(
+        "run", "toy", "--seeds", 3, "--set", "shift=-1", "--out", out
+    )
+    page = (sandbox.root / out / "toy/notebook.html").read_text(encoding="utf-8")
+    assert f"interpreter {sys.executable}" in page
+    report = sandbox.report(f"{out}/toy")
+    assert (report["trials"], report["seeds"]) == ({"loaded": 0, "computed": 3}, [0, 1, 2])
+
+    index = (sandbox.root / out / "index.html").read_text(encoding="utf-8")
+    assert re.findall(r'class="verdict ([\w-]+)"', index)[:2] == ["not-supported", "supported"]
+    assert "&lt;b&gt;mean" in index
+    links = re.findall(r'href="(toy/[^"]+)"', index)
+    assert len(links) == 4
+    assert all((sandbox.root / out / link).is_file() for link in links)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("slug", ["online-conformal", "scaling-laws", "mnar-transfer"])
+def test_results_do_not_depend_on_the_number_of_workers(sandbox, slug):
+    for workers in (1, 2):
+        sandbox.run(
+            "run", slug, "--no-notebook", "--seeds", 2, "--workers", workers, "--out", workers
+        )
+    one, two = f"1/{slug}", f"2/{slug}"
+    pd.testing.assert_frame_equal(sandbox.trials(one), sandbox.trials(two), check_exact=True)
+    assert sandbox.report(one)["claims"] == sandbox.report(two)["claims"]
+
+
+def own_table(slug):
+    rng = np.random.default_rng(0)
+    if slug == "scaling-laws":
+        return families.as_table(families.simulate([1e8, 1e9], 0.0, rng))
+    return pd.DataFrame(dict(zip(["y", "forecast"], streams.demand(300, 0.9, rng), strict=True)))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("slug", "column"), [("online-conformal", "upper"), ("scaling-laws", "predicted")]
+)
+def test_own_data_runs_through_the_chapter(sandbox, slug, column):
+    table = own_table(slug).assign(note="=1+1 <script>")
+    table.to_csv(sandbox.root / "mine.csv", sep=";", decimal=",", index=False)
+    sandbox.run("run", slug, "--data", "mine.csv", "--seeds", 1)
+    folder = sandbox.root / "runs/quick" / slug
+    written = pd.read_csv(folder / "your_data.csv")
+    assert len(written) == len(table)
+    assert written[column].iloc[-1] > 0
+    assert set(written["note"]) == {"'=1+1 <script>"}
+    page = (folder / "notebook.html").read_text(encoding="utf-8")
+    assert f"Wrote {len(table)} rows" in page
+    assert "1+1 <script>" not in page
+
+
+@pytest.mark.slow
+def test_the_guide_s_example_paper_runs(sandbox):
+    guide = (paths.ROOT / "book/guides/adding-a-paper.md").read_text(encoding="utf-8")
+    sandbox.add_paper("sample_mean", re.search(r"```python\n(.*?)```", guide, re.DOTALL)[1])
+    assert "SM1  supported" in sandbox.run(
+        "run", "sample-mean", "--no-notebook", "--profile", "full"
+    )

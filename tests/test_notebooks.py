@@ -1,0 +1,75 @@
+"""Every chapter has the book's shape. nbval checks their outputs."""
+
+import re
+
+import jupytext
+import nbformat
+import pytest
+
+from icml25 import papers
+from icml25.harness import paths
+
+pytestmark = pytest.mark.parametrize("slug", papers.slugs())
+
+SECTIONS = [
+    "The problem",
+    "The theory",
+    "The method",
+    "The reproduction",
+    "What differs from the paper",
+    "One step beyond",
+    "Use it on your data",
+    "Exercises",
+]
+
+
+def executed(slug):
+    return nbformat.read(paths.NOTEBOOKS / f"{slug}.ipynb", 4)
+
+
+def tags(cell):
+    return cell.metadata.get("tags", [])
+
+
+def test_the_pair_is_in_sync(slug):
+    pair = jupytext.read(paths.NOTEBOOKS / f"{slug}.py"), executed(slug)
+    source, saved = ([(c.cell_type, c.source, tags(c)) for c in n.cells] for n in pair)
+    assert source == saved, f"Run `icml25 record {slug}`"
+
+
+def test_the_sections_and_solutions(slug):
+    cells = executed(slug).cells
+    prose = "\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
+    assert re.findall(r"^## (.+)$", prose, re.MULTILINE) == SECTIONS
+    numbers = [int(number) for number in re.findall(r"\\tag\{(\d+)\}", prose)]
+    assert numbers == list(range(1, len(numbers) + 1))
+    assert sum("hide-cell" in tags(cell) and bool(cell.outputs) for cell in cells) >= 3
+
+
+def test_the_parameters(slug):
+    (cell,) = (cell for cell in executed(slug).cells if "parameters" in tags(cell))
+    found = {}
+    exec(cell.source, {}, found)
+    expected = {"profile": "full", "settings": {}, "device": "auto"}
+    expected |= dict.fromkeys(["store", "seeds", "workers", "scheduler"])
+    assert found == expected | ({"data": None} if papers.load_study(slug).own_data else {})
+
+
+def test_the_outputs_are_clean_and_figures_are_described(slug):
+    notebook = executed(slug)
+    figures = 0
+    for cell in notebook.cells:
+        assert not [tag for tag in tags(cell) if tag.startswith("nbval")]
+        assert "NBVAL" not in cell.source
+        outputs = cell.get("outputs", [])
+        assert all(o.output_type != "error" and o.get("name") != "stderr" for o in outputs)
+        if pictures := [o for o in outputs if "image/png" in o.get("data", {})]:
+            assert len(pictures) == 1  # a cell has one description
+            assert len(cell.metadata["mystnb"]["image"]["alt"]) > 40
+            figures += 1
+    assert figures >= 5
+    assert "is stale" not in nbformat.writes(notebook)
+
+
+def test_it_is_in_the_book(slug):
+    assert f"file: notebooks/{slug}\n" in (paths.ROOT / "_toc.yml").read_text()
