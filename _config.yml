@@ -20,6 +20,7 @@ sphinx:
     add_module_names: false
     autodoc_member_order: bysource
     autodoc_typehints: none
+    html_context: {default_mode: auto}
     html_css_files: [book.css]
     html_static_path: [book/_static]
     myst_heading_anchors: 3

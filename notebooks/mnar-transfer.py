@@ -48,31 +48,20 @@ from icml25.papers.mnar_transfer import baselines, figures, method, sampling
 
 rng = np.random.default_rng(0)
 n, d, sigma = 60, 3, 0.1
-x = np.linspace(0, 2 * np.pi, n)
+x = np.linspace(0.3, 6.3, n)
 waves = np.column_stack([np.sin(x), np.cos(2 * x), np.sin(3 * x)])
-source = waves @ waves.T / 2
-target = (
-    waves @ np.array([[0, 0.6, 0], [-0.5, 0, 0.3], [0.2, 0, -0.4]]) @ waves.T
-)
+mixing = np.array([[0, 0.6, 0], [-0.5, 0, 0.3], [0.2, 0, -0.4]])
+source, target = waves @ waves.T / 2, waves @ mixing @ waves.T
 
-rows, columns = (
-    rng.choice(n, 12, replace=False),
-    rng.choice(n, 12, replace=False),
-)
+rows, columns = rng.permutation(n)[:12], rng.permutation(n)[:12]
 block = np.ix_(rows, columns)
 seen = np.full((n, n), np.nan)
 seen[block] = target[block] + sigma * rng.normal(size=(12, 12))
 
 estimate = method.transfer(source, seen, rank=d)
-panels = {
-    "Source": source,
-    "Measured": seen,
-    "Estimate": estimate,
-    "Target": target,
-}
-chapter.show(
-    figures.heatmaps("A source and 4% of the target give back the rest", panels)
-)
+title = "A source and 4% of the target give back the rest"
+panels = {"Source": source, "Measured": seen, "Estimate": estimate, "Target": target}
+chapter.show(figures.heatmaps(title, panels))
 
 # %% [markdown]
 # ## The problem
@@ -158,16 +147,13 @@ features = np.kron(U[rows], V[columns])
 core = np.linalg.lstsq(features, seen[block].ravel())[0].reshape(d, d)
 assert np.allclose(U @ core @ V.T, estimate)
 
-noises = sigma * rng.normal(size=(2000, 12, 12))
-repeats = np.array(
-    [method.fit_block(U, V, rows, columns, target[block] + e) for e in noises]
-)
-variance = sigma**2 * method.block_variance(U, V, rows, columns)  # (4)
+samples = target[block] + sigma * rng.normal(size=(2000, 12, 12))
+repeats = np.array([method.fit_block(U, V, rows, columns, Y) for Y in samples])
+observed = repeats.var(axis=0)
+formula = sigma**2 * method.block_variance(U, V, rows, columns)  # (4)
 assert np.allclose(repeats.mean(axis=0), target, atol=0.01)
-assert np.allclose(repeats.var(axis=0), variance, rtol=0.15)
-print(
-    f"Largest variance: {repeats.var(axis=0).max():.4f}; (4) says {variance.max():.4f}"
-)
+assert np.allclose(observed, formula, rtol=0.15)
+print(f"Largest variance: {observed.max():.4f}; (4) says {formula.max():.4f}")
 
 # %% [markdown]
 # Equation (4) holds two gifts. It does not contain $Q$, so we can compute it before measuring
@@ -210,7 +196,7 @@ for name, w in {"Uniform": np.full(80, 1 / 80), "G-optimal": weights}.items():
 # under $d^2$. With a row design times a column design, $g_{ij} = g_i\, g_j$, which reaches $d^2$.
 
 # %%
-entries = np.kron(U[::6], V[::6])  # a 10 by 10 corner of the problem
+entries = np.kron(U[::6], V[::6])  # every sixth row and column
 by_lines = np.kron(*(sampling.g_optimal_design(basis[::6]) for basis in (U, V)))
 designs = {
     "Rows times columns": by_lines,
@@ -233,7 +219,7 @@ for name, w in designs.items():
 # ### When you cannot choose
 #
 # In **passive sampling**, each row and each column turns up by chance, with probability $p$. That is
-# much like the uniform design, for which $M = I/m$ and $g_i = m\,|u_i|^2$. The largest of these,
+# much like the uniform design, for which $M$ is the identity over $m$, and $g_i = m\,|u_i|^2$. The largest of these,
 # over $d$, is the **coherence** $\mu$, so that
 #
 # $$ \mu_U = \frac{m}{d}\, \max_i |u_i|^2, \qquad
@@ -246,29 +232,20 @@ for name, w in designs.items():
 # coherence is low.
 
 # %%
-many = 3000  # measurements of rows, and of columns
-best = sigma**2 * d**2 / many**2
-drawn = [
-    sampling.active(sampling.g_optimal_design(b), many, rng) for b in (U, V)
-]
-by_design = sigma**2 * method.block_variance(U, V, *drawn).max() / best
-by_chance = (
-    sigma**2
-    * method.block_variance(U, V, *rng.integers(n, size=(2, many))).max()
-    / best
-)
+T = 3000  # measurements of rows, and of columns
+by_design = [sampling.active(sampling.g_optimal_design(b), T, rng) for b in (U, V)]
+by_chance = rng.integers(n, size=(2, T))
 mu = method.coherence(U) * method.coherence(V)
-assert np.isclose(by_design, 1, rtol=0.2) and np.isclose(
-    by_chance, mu, rtol=0.2
-)
-print(
-    f"In units of (7): active {by_design:.1f}, uniform {by_chance:.1f}; (8) says {mu:.1f}"
-)
 
-lucky = (rng.random((200_000, 2 * d)) < 0.5).all(axis=1).mean()
-print(
-    f"All {2 * d} turn up at p = 0.5: {lucky:.3f}; p^(2d) is {0.5 ** (2 * d):.3f}"
-)
+for name, lines, factor in [("Active", by_design, 1), ("Uniform", by_chance, mu)]:
+    worst = method.block_variance(U, V, *lines).max() / (d**2 / T**2)
+    assert np.isclose(worst, factor, rtol=0.2)  # (7) and (8)
+    print(f"{name}: {worst:.1f} times (7), where we expect {factor:.1f}")
+
+needed = set(range(d))
+found = [needed <= set(sampling.passive(n, 0.5, rng)) for _ in range(20_000)]
+both = np.reshape(found, (-1, 2)).all(axis=1).mean()  # the rows and the columns
+print(f"All turn up at p = 0.5: {both:.3f}; p^(2d) is {0.5 ** (2 * d):.3f}")
 
 # %% [markdown]
 # ## The method
@@ -293,37 +270,29 @@ chapter.show_source(sampling.g_optimal_design)
 
 # %%
 spiked = np.column_stack([waves[:, :2], 2.0 * (np.abs(np.arange(n) - 40) <= 1)])
-hard_target = (
-    spiked @ np.array([[0, 0.6, 0.4], [-0.5, 0, 0], [0, 0.5, 0.2]]) @ spiked.T
-)
-U_hard, V_hard = method.subspaces(spiked @ spiked.T, d)
-hard_designs = [sampling.g_optimal_design(basis) for basis in (U_hard, V_hard)]
+hard = spiked @ mixing @ spiked.T
+bases = method.subspaces(spiked @ spiked.T, d)
+designs = [sampling.g_optimal_design(basis) for basis in bases]
 
 
 def measure_and_fit(rows, columns):
     noise = sigma * rng.normal(size=(len(rows), len(columns)))
-    values = hard_target[np.ix_(rows, columns)] + noise
-    return method.fit_block(U_hard, V_hard, rows, columns, values)
+    return method.fit_block(*bases, rows, columns, hard[np.ix_(rows, columns)] + noise)
 
 
-tries = {"Passive": [], "Active": []}
-for _ in range(101):
-    tries["Passive"].append(
-        measure_and_fit(*(sampling.passive(n, 0.2, rng) for _ in "rc"))
-    )
-    tries["Active"].append(
-        measure_and_fit(*(sampling.active(w, 12, rng) for w in hard_designs))
-    )
-
+samplers = {
+    "Passive": lambda: [sampling.passive(n, 0.2, rng) for _ in bases],
+    "Active": lambda: [sampling.active(w, 12, rng) for w in designs],
+}
 typical = {}
-for name, fits in tries.items():
-    worst = np.square(np.array(fits) - hard_target).max(axis=(1, 2))
+for name, sample in samplers.items():
+    fits = np.array([measure_and_fit(*sample()) for _ in range(101)])
+    worst = np.square(fits - hard).max(axis=(1, 2))
     typical[f"{name}, median run"] = fits[np.argsort(worst)[50]]
-    print(
-        f"{name}: the largest squared error has median {np.median(worst):.3f}"
-    )
+    print(f"{name}: the largest squared error has median {np.median(worst):.3f}")
+
 title = "Chance misses the narrow band; the design seeks it out"
-chapter.show(figures.heatmaps(title, typical | {"Target": hard_target}))
+chapter.show(figures.heatmaps(title, typical | {"Target": hard}))
 
 # %% [markdown]
 # ## The reproduction
@@ -337,7 +306,7 @@ chapter.show(figures.heatmaps(title, typical | {"Target": hard_target}))
 # - **Yeast.** The activity of 300 genes under 18 growth conditions, with slightly slower growth as
 #   the source, at rank 4.
 #
-# Each matrix is scaled so that its largest entry has size 1, and the noise is $\sigma = 0.1$. Besides
+# Each matrix is scaled so that its largest entry has size 1 (the diagonals lie between 0.5 and 1), and the noise is $\sigma = 0.1$. Besides
 # the three methods of "The problem", we show **uniform draws**, which repeat rows as active sampling
 # does but ignore the design, and the **oracle projection**, which is (2) with the best possible core.
 # Lines are medians over draws, and bands run from the 10th to the 90th percentile.
@@ -390,13 +359,16 @@ names = ", ".join(f"`{name}`" for name in hubs["heaviest_rows"].split())
 logs = study.ratio(
     study.arm(record.results, "log networks"), "passive", "active", MSE, 0.3
 )
+pooled = study.ratio(study.arm(record.results, "yeast"), "active", "pooled", MSE, 0.3)
 on_networks, _, on_yeast, _ = mt3["conditions"]
 say(f"""
     In the recorded full study, the design puts {hubs["heaviest_weight"]:.1%} of its weight on eight
     metabolites: {names}. These are water, protons, phosphate and the cell's carriers of energy. At
     $p = 0.1$, passive's MSE is about $10^{{{np.log10(on_networks["estimate"]):.0f}}}$ times
     active's. On yeast at $p = 0.3$ the ratio is {measured(on_yeast)}, so passive is slightly ahead.
-    MT3 is **{mt3["verdict"]}**: this is the ordering that the paper is reported to find.
+    MT3 is **{mt3["verdict"]}**: this is the ordering that the paper is reported to find. It is also
+    reported to find both ahead of its baselines on genes. On our yeast at $p = 0.3$ they are not:
+    active's MSE is {pooled.estimate:.1f} times the pooled SVD's.
 
     Do not be too impressed by the first ratio. When the hubs are missed, $U_I$ is nearly singular,
     and (3) divides noise by almost nothing. Passive is then far worse than predicting zero. If we
@@ -440,7 +412,7 @@ chapter.show(figures.floor(run.results))
 say(f"""
     In the recorded full study, with source noise of 0.1, active's MSE is
     {measured(mt5["conditions"][0])} times the oracle's, and with 0.3 it is
-    {measured(mt5["conditions"][1])} times. Nearly all the error is then the source's, and MT5 is
+    {measured(mt5["conditions"][1])} times. Most of the error is then the source's, and MT5 is
     **{mt5["verdict"]}**. Choosing no longer helps, either: the design stakes everything on a few
     rows, and takes their errors with them.
 """)
@@ -448,7 +420,7 @@ say(f"""
 # %% [markdown]
 # ## What differs from the paper
 #
-# - **We saw none of the paper's numbers.** We read its abstract, its opening and the authors' code,
+# - **We saw none of the paper's numbers.** We had its abstract, its opening and the authors' code,
 #   and compare only orderings that we know second-hand.
 # - **The active sampler is our reconstruction.** The released code has the estimator, which we
 #   match, and no sampler. The search for the design, its 1% slack, the draws with replacement and
@@ -508,30 +480,23 @@ labels = {
 last_week = pd.DataFrame(source + 0.01 * rng.normal(size=(n, n)), **labels)
 
 plan = plan_measurements(last_week, rank=3, n_rows=8, n_cols=8)
-print(plan.rows.to_dict())
-print(
-    f"The worst entry will have {plan.worst_error:.2f} times one measurement's noise"
-)
+print("Rows, with their repeats:", plan.rows.to_dict())
+print(f"The worst entry will have {plan.worst_error:.2f} times one measurement's noise")
 
 # %% [markdown]
 # Measure every chosen row against every chosen column, and average any repeats. Then pass in what
 # you have. Unmeasured entries may be blank, or left out.
 
 # %%
-this_week = pd.DataFrame(target, **labels).loc[
-    plan.rows.index, plan.columns.index
-]
+this_week = pd.DataFrame(target, **labels).loc[plan.rows.index, plan.columns.index]
 counts = np.outer(plan.rows, plan.columns)
 this_week += sigma * rng.normal(size=counts.shape) / np.sqrt(counts)
 
 result = complete(last_week, this_week, rank=3, plan=plan)
 value, error = (
-    t.loc["patient 9", "gene 20"]
-    for t in (result.estimate, result.standard_errors)
+    t.loc["patient 9", "gene 20"] for t in (result.estimate, result.standard_errors)
 )
-print(
-    f"Patient 9, gene 20: {value:.2f} ± {error:.2f}; in truth {target[9, 20]:.2f}"
-)
+print(f"Patient 9, gene 20: {value:.2f} ± {error:.2f}; in truth {target[9, 20]:.2f}")
 print(
     f"Held-out MSE: {result.holdout_mse:.3f}; for copying the source, {result.copy_mse:.3f}"
 )
@@ -550,9 +515,7 @@ print(
 from math import comb
 
 # Inclusion and exclusion, over the k rows that are missed.
-chance = sum(
-    (-1) ** (k + 1) * comb(8, k) * (1 - k / 8) ** 25 for k in range(1, 8)
-)
+chance = sum((-1) ** (k + 1) * comb(8, k) * (1 - k / 8) ** 25 for k in range(1, 8))
 draws = np.random.default_rng(1).integers(8, size=(20_000, 25))
 simulated = np.mean([len(set(draw)) < 8 for draw in draws])
 print(f"By formula {chance:.0%}; by simulation {simulated:.0%}")
@@ -579,9 +542,7 @@ from icml25 import InputError
 for n_rows, n_cols in [(12, 12), (3, 48), (2, 72)]:
     try:
         worst = plan_measurements(last_week, 3, n_rows, n_cols).worst_error
-        print(
-            f"{n_rows} by {n_cols}: {worst:.2f}, where (7) gives {d / 12:.2f}"
-        )
+        print(f"{n_rows} by {n_cols}: {worst:.2f}, where (7) gives {d / 12:.2f}")
     except InputError as reason:
         print(f"{n_rows} by {n_cols}: {reason}")
 # Only the product matters, up to rounding, as long as each side has at least

@@ -70,10 +70,10 @@ chapter.show(figures.band(y, forecast, lqt))
 # 90% quantile of some past scores and keeps it. It is right on average if the future is like the
 # past, and has no answer if it is not.
 #
-# So let the threshold move. The last interval missed. Should the next be wider? Surely, but by how
-# much? If we widen by 0.9 after each miss and narrow by 0.1 after each hit, the threshold can stand
-# still only when one hour in ten is a miss. With a step size $\eta$, that is **scalar quantile
-# tracking** (SQT):
+# So let the threshold answer to its own mistakes, as a thermostat does. Raise it after a miss and
+# lower it after a hit, and make the rise nine times the fall. Nine hits then undo one miss, so a
+# threshold that misses more often than that must climb, and one that misses less must sink. With a
+# step size $\eta$, this is **scalar quantile tracking** (SQT):
 #
 # $$ q_{t+1} = q_t + \eta\,(\mathrm{err}_t - \alpha). \tag{2} $$
 #
@@ -240,9 +240,7 @@ for theta in (best, np.array([0.5, 0.5, 0.5])):
     sampled = (alpha - (s[2:] > q)) @ phi / len(q)
     formula = (norm.cdf(q - mean[2:]) - (1 - alpha)) @ phi / len(q)  # (8)
     assert np.allclose(sampled, formula, atol=0.005)
-    print(
-        f"At {theta.round(2)} the gradient has length {np.linalg.norm(sampled):.2f}"
-    )
+    print(f"At {theta.round(2)} the gradient has length {np.linalg.norm(sampled):.2f}")
 
 _, learned = run_tracker(s, alpha, Tracker(2, 1, lr=1, schedule="decaying"))
 assert np.allclose(learned, best, atol=0.05)
@@ -256,7 +254,7 @@ print(f"Decaying LQT learns {learned.round(2)}")
 #
 # Here is equation (4) as the library runs it, compiled by Numba. The paper also has a **batched**
 # form, which holds $\theta$ still for several scores and then steps along their mean gradient. Its
-# main results use batches of one.
+# main results are reported to use batches of one.
 
 # %%
 chapter.show_source(method.track)
@@ -373,22 +371,21 @@ say(f"""
 # ### Texas, and a fair opponent (OC4, OC5)
 #
 # The paper's headline is a pre-registered experiment on ERCOT, in which LQT has over 30% less loss
-# and over 10% smaller intervals than the baselines. We run the pre-registered settings on the two
-# ERCOT arrays that the authors released. "Size" is the mean threshold.
+# and over 10% smaller intervals than the baselines. The recorded full study runs the
+# pre-registered settings on the two ERCOT arrays that the authors released. "Size" is the mean threshold.
 
 # %%
 chapter.show_table(figures.ercot_table(record.results), digits=1)
 
 # %% tags=["remove-input"]
 ercot = record.results.one("benchmark", stream="ERCOT").metrics
-narrower = (
-    1
-    - ercot["lqt_fixed_set_size"] / ercot[ercot["published_pid"] + "_set_size"]
-)
+second = 1 - loss.loc["ERCOT start", "lqt"] / loss.loc["ERCOT start", "pid_theta"]
+narrower = 1 - ercot["lqt_fixed_set_size"] / ercot[ercot["published_pid"] + "_set_size"]
 say(f"""
     In the recorded full study, on the main array, LQT saves {measured(oc4, ".1%")} of the
     published PID's loss, with intervals {narrower:.0%} narrower. So OC4 is **{oc4["verdict"]}**,
-    on dates other than the paper's.
+    on dates other than the paper's. On the second array the same settings save at most
+    {second:.0%}, which is short of the claim's threshold.
 """)
 
 # %% [markdown]
@@ -479,12 +476,12 @@ say(f"""
 # %%
 from icml25.papers.online_conformal import online_intervals
 
-yours = data or pd.DataFrame({"y": y, "forecast": forecast})
+yours = pd.DataFrame({"y": y, "forecast": forecast}) if data is None else data
 intervals = online_intervals(yours, alpha=0.1)
 
 print(f"Coverage after the warm-up: {intervals.coverage:.1%}")
 chapter.show_table(intervals.table.tail(3), digits=2)
-if data:
+if data is not None:
     chapter.save_your_data(intervals.table, run)
 
 # %% [markdown]

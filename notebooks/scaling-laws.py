@@ -52,13 +52,13 @@ from icml25.papers.scaling_laws.method import are, fit_law
 
 rng = np.random.default_rng(0)
 sizes = [1e8, 2e8, 4e8, 8e8, 1.6e9, 1.28e10]
-family = families.simulate(sizes, offset=0.002, rng=rng, warmup=1.0)
+family = families.simulate(sizes, 0.001, rng, noise=0.001, warmup=1.0, checkpoints=40)
+family = family[(max(sizes) == family.N) | (family.D < 6e10)]  # small runs stop early
 
 law = fit_law(family[training_rows(family)])
-title = "Five small runs predict one that is eight times larger"
-chapter.show(
-    figures.extrapolation(title, family[family.D > 1e10], {"Prediction": law})
-)
+title = "Five short, small runs predict a long, large one"
+late = family[family.D > 1e10]
+chapter.show(figures.extrapolation(title, late, {"Prediction": law}))
 
 # %% [markdown]
 # ## The problem
@@ -79,27 +79,33 @@ chapter.show(
 # takes about 4% as the best to expect, and up to 20% as still of some use in choosing between
 # designs.
 #
-# The family above is simulated, so we know its law. Like real runs, it starts badly: its first few
-# billion tokens lie well above the curve. The natural thing is to fit every number we logged.
+# The family above is simulated, so we know its law. Its small runs stop early, to save compute. And
+# like real runs, each starts badly: its first few billion tokens lie well above the law.
+#
+# The usual practice is to keep one number from each run, its final loss. The opposite instinct is to
+# fit every number that was logged. Let us try both.
 
 # %%
 target = family[target_rows(family)]
+small = family[training_rows(family, min_tokens=0)]
 fits = {
-    "Fitted after 10B tokens": law,
-    "Fitted to every row": fit_law(family[training_rows(family, min_tokens=0)]),
+    "Checkpoints after 10B tokens": law,
+    "Final losses only": fit_law(small[small.progress() == 1]),
+    "Every checkpoint": fit_law(small),
 }
-title = "Early checkpoints bend the law away from the target"
+title = "Too few checkpoints miss the target, and so do too many"
 chapter.show(figures.extrapolation(title, family, fits))
 
-for name, fitted in fits.items():
-    print(f"{name}: ARE {are(fitted(target.N, target.D), target.loss):.1%}")
+scores = {name: are(f(target.N, target.D), target.loss) for name, f in fits.items()}
+assert min(scores, key=scores.get) == "Checkpoints after 10B tokens"
+for name, score in scores.items():
+    print(f"{name}: ARE {score:.1%}")
 
 # %% [markdown]
-# More data made the forecast worse. Least squares cares most about the largest residuals, and
-# those come from the part of training that the law does not describe.
-#
-# The other natural thing is to keep one number from each run, its final loss. That leaves five
-# points for five unknowns. Between these two extremes lie all the paper's questions.
+# Final losses all come from one token count, so their law cannot know that reading more helps.
+# Fitting everything fails in another way. Least squares cares most about the largest residuals, and
+# those come from the start of training, which the law does not describe. The fit copies that steep
+# fall, and then flattens too soon. The paper's questions all lie between these two extremes.
 #
 # ## The theory
 #
@@ -108,7 +114,7 @@ for name, fitted in fits.items():
 #
 # ### What the runs can determine
 #
-# Write $A = e^a$, $B = e^b$ and $E = e^e$, as the paper does, which keeps all three positive. A
+# Write $A = \exp a$, $B = \exp b$ and $E = \exp e$, as the paper does, which keeps all three positive. A
 # small change in the five parameters moves the loss at one checkpoint by
 #
 # $$ \mathrm dL = E\,\mathrm de + \frac{A}{N^\alpha}(\mathrm da - \log N\,\mathrm d\alpha)
@@ -138,11 +144,13 @@ for k, m in [(2, 20), (5, 1), (3, 3)]:
 #
 # ### Why $A$ and $\alpha$ move together
 #
-# Rank five says that the parameters can be found, not that they can be found well. The runs pin
-# down the size term best near some central size $N_0$. Any $A$ and $\alpha$ that agree on
-# $A / N_0^\alpha$ fit almost equally well, and taking logs shows that they lie on a line:
+# Rank five says that the parameters can be found, not that they can be found well. What the runs
+# pin down is how fast the loss falls with $\log N$ near their central size $N_0$. That slope is
+# $\alpha A / N_0^\alpha$. Any $A$ and $\alpha$ that agree on it fit almost equally well, with $E$
+# making up the level. Taking logs shows that they lie on a curve that is very nearly a line:
 #
-# $$ a \approx \text{constant} + \alpha \log N_0. \tag{5} $$
+# $$ a \approx \text{constant} + \alpha \log N_0 - \log \alpha, \qquad
+#    \frac{\mathrm da}{\mathrm d\alpha} \approx \log N_0 - \frac1\alpha. \tag{5} $$
 #
 # Since $\log N_0$ is near 20, a small error in $\alpha$ is a large one in $A$. We fit 100 noisy
 # copies of a single law.
@@ -153,13 +161,12 @@ alphas, logs = np.transpose([(fit.alpha, np.log(fit.A)) for fit in laws])
 slope = np.polyfit(alphas, logs, 1)[0]
 
 central = np.exp(np.log(sizes[:-1]).mean())
-assert abs(slope / np.log(central) - 1) < 0.2  # (5)
-print(f"Slope {slope:.0f}; log of the central size {np.log(central):.0f}")
+expected = np.log(central) - 1 / truth.alpha  # (5)
+assert np.isclose(slope, expected, rtol=0.05)
+print(f"Slope {slope:.1f}; (5) says {expected:.1f}")
 chapter.show(figures.ridge(laws, central, truth))
 
 # %% [markdown]
-# The slope is a little under $\log N_0$, because $E$ moves too and takes up part of the change.
-#
 # The paper sees such lines across real families. It reports that three principal components hold
 # 99.49% of the variance of the five parameters, and suggests that scaling has fewer degrees of
 # freedom than the law. That may be so. But here the true law never changed, and the line appeared
@@ -180,9 +187,7 @@ for m in (1, 10, 1000):
     means = (runs.loss / truth(runs.N, runs.D)).reshape(-1, m).mean(axis=1)
     expected = np.sqrt(tau**2 + sigma**2 / m)  # (6)
     assert np.isclose(means.std(), expected, rtol=0.1)
-    print(
-        f"m = {m}: the mean varies by {means.std():.2%}; (6) says {expected:.2%}"
-    )
+    print(f"m = {m}: the mean varies by {means.std():.2%}; (6) says {expected:.2%}")
 
 # %% [markdown]
 # A thousand checkpoints of five runs are, for the size term, five observations. Only more runs
@@ -207,9 +212,7 @@ budgets = [1e20, 1e21, 1e22, 1e23]
 tried = np.geomspace(1e7, 1e12, 100_000)
 for flops in budgets:
     searched = tried[truth(tried, flops / (6 * tried)).argmin()]
-    assert np.isclose(
-        searched, method.optimal_size(truth, flops), rtol=1e-3
-    )  # (8)
+    assert np.isclose(searched, method.optimal_size(truth, flops), rtol=1e-3)  # (8)
 chapter.show(figures.valleys(truth, budgets))
 
 # %% [markdown]
@@ -224,8 +227,8 @@ chapter.show(figures.valleys(truth, budgets))
 # 2. Keep their intermediate checkpoints, but drop the first 10B tokens of each.
 # 3. Fit (1) by least squares on the loss.
 #
-# The authors hand all five parameters to a general solver, which can lose its way along the line
-# (5). We minimise the same sum by a safer route. For fixed exponents, the law is linear in $E$, $A$
+# The authors hand all five parameters to a general solver from one starting point, and leave a
+# blank where it fails. We minimise the same sum by a route that needs no starting point. For fixed exponents, the law is linear in $E$, $A$
 # and $B$, and non-negative least squares finds those exactly. That leaves a search in two
 # dimensions: a coarse grid, and then a polish.
 
@@ -285,8 +288,8 @@ chapter.show(figures.forecasts(run.results))
 # %% [markdown]
 # This is the ARE, in percent, of every method in the recorded full study, fitted to all the smaller
 # sizes. The first row is the paper's recipe. The last three columns are variations: OPT scored on
-# perplexity, Pythia with its two smallest models, and five models from a study that revisited
-# scaling laws.
+# perplexity, Pythia with its two smallest models, and the five models of Alabdulmohsin and
+# colleagues, which we call "Revisiting".
 
 # %%
 errors = figures.method_table(record.results)
@@ -324,9 +327,9 @@ say(f"""
 chapter.show(figures.which_checkpoints(run.results))
 
 # %% tags=["remove-input"]
-medians = 100 * record.results.select("subsets").table().set_index(
-    "family"
-).filter(like="median")
+medians = 100 * record.results.select("subsets").table().set_index("family").filter(
+    like="median"
+)
 whole = 100 * record.results.select("forecast").table().set_index("family").loc[
     main
 ].filter(like="_are")
@@ -363,6 +366,9 @@ say(f"""
 chapter.show(figures.budget_grid(run.results))
 
 # %% [markdown]
+# The pattern is far from smooth. GPT-3's three smallest sizes fail however long they train, and one
+# more size can make a short run's forecast worse.
+#
 # Next we separate the number of runs from their distance to the target. The **scale-up** is the
 # target's size over that of the largest run fitted.
 
@@ -371,13 +377,12 @@ chapter.show(figures.more_and_closer(run.results))
 
 # %% tags=["remove-input"]
 more, closer = sl4["conditions"][::2], sl4["conditions"][1::2]
-single = 100 * record.results.select("one_model").table().set_index(
-    "family"
-).filter(like="_are")
+single = 100 * record.results.select("one_model").table().set_index("family").filter(
+    like="_are"
+)
 four = [*main, "OLMo"]
 smallest = [
-    100 * record.results.one("one_model", family=f).arrays["by_size"][0]
-    for f in main
+    100 * record.results.one("one_model", family=f).arrays["by_size"][0] for f in main
 ]
 own = (
     record.results.select("partial_runs")
@@ -413,12 +418,13 @@ say(f"""
 chapter.show(figures.allocation(run.results))
 
 # %% tags=["remove-input"]
-noisy = record.results.select("allocation", offset=0.03)
-wins = noisy.join("several_small") < noisy.join("one_large")
+calm, noisy = (record.results.select("allocation", offset=x) for x in (0, 0.03))
+calm_wins, wins = (a.join("several_small") < a.join("one_large") for a in (calm, noisy))
 say(f"""
     In the recorded full study, with offsets of 3%, the small runs win in {wins.mean():.0%} of
-    {len(wins)} simulated families. So "sometimes" is fair. In this design, what the small runs gain
-    by averaging is less than what they lose by extrapolating four times further.
+    {len(wins)} simulated families. So "sometimes" is fair, but they win about as often with no
+    offset at all ({calm_wins.mean():.0%}). In this design, what the small runs gain by averaging
+    is less than what they lose by extrapolating four times further.
 """)
 
 # %% [markdown]
@@ -427,7 +433,7 @@ say(f"""
 # ARE depends on the unit. An error of 2% in a loss of 2.4 is an error of 5% in its perplexity,
 # $e^{2.4}$. The authors' loader treats OPT's perplexity as its loss, so we do too for this table,
 # from the recorded full study. OPT's figures then come close. OLMo's does not, and we have not
-# found why.
+# found why. (The paper writes 8.7B for the run that its data file calls 6.7B.)
 
 # %%
 chapter.show_table(figures.beside_published(record.results), digits=1)
@@ -435,7 +441,8 @@ chapter.show_table(figures.beside_published(record.results), digits=1)
 # %% [markdown]
 # ### Compute-optimal sizes
 #
-# Two other collections trained a separate model for each of many token budgets, so their final
+# Two other collections, Chinchilla's and the over-trained models of Gadre and colleagues,
+# have a separate model for each of many token budgets, so their final
 # losses determine all five parameters. The backtest hides the models over half the largest size.
 # The last two columns apply (8) to $10^{23}$ operations, in the recorded full study.
 
@@ -445,7 +452,8 @@ chapter.show_table(figures.final_loss_table(record.results))
 # %% [markdown]
 # As a check on the solver, Besiroglu and colleagues are reported, second-hand, to find
 # $\alpha = 0.347$ and $\beta = 0.367$ on the Chinchilla points with the Huber loss. Note how far the
-# best size moves when only the objective changes.
+# best size moves when only the objective changes. And on the over-trained collection, where the
+# best smaller model is already close to the target, the law often loses to guessing its loss.
 #
 # ## What differs from the paper
 #
@@ -482,9 +490,7 @@ chapter.show(figures.error_bars(run.results))
 
 # %% tags=["remove-input"]
 by_runs, by_rows = (
-    record.results.select("error_bars", offset=0.01)
-    .join("covered")
-    .mean(axis=0)
+    record.results.select("error_bars", offset=0.01).join("covered").mean(axis=0)
 )
 bars = record.results.select("real_error_bars").table()
 held = {
@@ -509,16 +515,14 @@ say(f"""
 # %%
 from icml25.papers.scaling_laws import fit_scaling_law
 
-fit = fit_scaling_law(data or families.as_table(family))
-if data:
+fit = fit_scaling_law(families.as_table(family) if data is None else data)
+if data is not None:
     chapter.save_your_data(fit.table, run)
 
 print(f"A 70B model after 300B tokens: loss {fit.predict(70e9, 300e9):.3f}")
 if fit.backtest:
     print(f"Backtest on the largest run: ARE {fit.backtest.error:.1%}")
-    print(
-        f"Guessing the best loss seen: ARE {fit.backtest.best_seen_error:.1%}"
-    )
+    print(f"Guessing the best loss seen: ARE {fit.backtest.best_seen_error:.1%}")
 
 # %% [markdown]
 # Trust the law only if its backtest beats the guess. With four or more runs you can also ask for an
@@ -530,10 +534,8 @@ from icml25 import InputError
 try:
     low, high = fit.interval(70e9, 300e9)
     print(f"95% interval: {low:.2f} to {high:.2f}")
-    for best in fit.compute_optimal([1e21, 1e23]).itertuples():
-        print(
-            f"{best.flops:.0e} FLOPs: {best.parameters:.1e} parameters, {best.tokens:.1e} tokens"
-        )
+    for flops, N, D, _ in fit.compute_optimal([1e21, 1e23]).to_numpy():
+        print(f"{flops:.0e} FLOPs: {N / 1e9:.0f}B parameters, {D / 1e9:.0f}B tokens")
 except InputError as reason:
     print(reason)
 
@@ -543,37 +545,32 @@ except InputError as reason:
 #
 # ## Exercises
 #
-# **1. Where to cut.** Our simulated family's bad start fades over a few billion tokens. Try cuts
-# from 0 to 200B tokens, on 30 such families. Is later always better?
+# **1. Where to cut.** Our simulated runs' bad start fades over a few billion tokens. Simulate 30
+# families whose runs stop at 60B tokens, and try cuts from 0 to 50B. Is later always better?
 
 # %% jupyter={"source_hidden": true} tags=["hide-cell"]
 rng = np.random.default_rng(1)
-copies = [families.simulate(sizes, 0.002, rng, warmup=1.0) for _ in range(30)]
-for cut in (0, 5e9, 1e10, 5e10, 2e11):
-    refits = [
-        fit_law(copy[training_rows(copy, min_tokens=cut)]) for copy in copies
-    ]
-    error = np.median(
-        [are(f(1.28e10, 3e12), truth(1.28e10, 3e12)) for f in refits]
-    )
-    print(
-        f"Cut at {cut / 1e9:.0f}B: median error {error:.0%} at ten times the tokens"
-    )
+copies = [
+    families.simulate(sizes[:-1], 0.001, rng, warmup=1.0, checkpoints=100)
+    for _ in range(30)
+]
+for cut in (0, 5e9, 1.5e10, 3e10, 5e10):
+    refits = [fit_law(runs[(cut < runs.D) & (runs.D < 6e10)]) for runs in copies]
+    error = np.median([are(f(1.28e10, 3e11), truth(1.28e10, 3e11)) for f in refits])
+    print(f"Cut at {cut / 1e9:.0f}B: median ARE {error:.1%}")
 # A late cut removes the bias, but leaves too short a range of D to fix beta.
 
 # %% [markdown]
-# **2. Tokens a parameter.** Use (8) to find how the best ratio $D/N$ changes with the budget. When
-# is it the same for every budget, as in the rule of thumb of 20 tokens a parameter?
+# **2. Tokens per parameter.** Use (8) to find how the best ratio $D/N$ changes with the budget. When
+# is it the same for every budget, as in the rule of thumb of 20 tokens per parameter?
 
 # %% jupyter={"source_hidden": true} tags=["hide-cell"]
 # D / N = C / (6 N^2), which goes as C^((alpha - beta) / (alpha + beta)).
 # It is constant exactly when alpha = beta.
 flops = np.array([1e20, 1e24])
 for beta in (0.35, 0.37):
-    N = method.optimal_size(
-        method.Law(1.8, 480, 1400, alpha=0.35, beta=beta), flops
-    )
-    print(f"beta = {beta}: {(flops / (6 * N**2)).round(1)} tokens a parameter")
+    N = method.optimal_size(method.Law(1.8, 480, 1400, alpha=0.35, beta=beta), flops)
+    print(f"beta = {beta}: {(flops / (6 * N**2)).round(1)} tokens per parameter")
 
 # %% [markdown]
 # **3. Two sizes.** Equation (4) says that two sizes cannot fix the size term. Build two laws that

@@ -79,7 +79,14 @@ def add_style(app: Any) -> None:
     app.add_css_file("verdicts.css")
 
 
+def drop_thebe(app: Any, page: str, template: str, context: dict[str, Any], tree: Any) -> None:
+    """The book runs no code in the browser, and Jupyter Book adds Thebe's script twice."""
+    scripts = context["script_files"]
+    scripts[:] = [s for s in scripts if "thebe" not in f"{s.filename} {s.attributes}"]
+
+
 def setup(app: Any) -> dict[str, bool]:
     app.connect("source-read", fill)
     app.connect("builder-inited", add_style)
+    app.connect("html-page-context", drop_thebe)
     return {"parallel_read_safe": True}

@@ -54,6 +54,7 @@ SAME_TABLE = {
     "bars": CLEAN.replace(",", " | "),
     "spaces": CLEAN.replace(",", "   "),
     "title": "My runs, as of May; loss by size\nsep=,\n\n" + CLEAN,
+    "fenced": f"```csv\n{CLEAN}```\n",
     "blank rows": CLEAN.replace("\n", "\n,,\n\n"),
     "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
     "case": CLEAN.replace("run,size,loss", " Run ,SIZE, Loss"),
@@ -171,6 +172,8 @@ def test_a_matrix(saved, content):
         (",a,b\n,1,2\n", "row 2.*no label"),
         (",a,b\nx,1,two\n", "row 2, column 'b'"),
         ("1\n2\n", "holds no matrix"),
+        ("1.5,2\n3,4\n", "starts with numbers"),
+        (",a,b\nx,1,2\nSum,1,2\n", "summary row"),
     ],
 )
 def test_a_wrong_matrix(saved, content, message):
@@ -209,3 +212,7 @@ def test_text_stays_text_in_a_spreadsheet(tmp_path):
 def test_a_new_column_does_not_replace_the_user_s():
     merged = with_columns(pd.DataFrame({"lower": [1]}), lower=[2])
     assert merged.to_dict("list") == {"lower (input)": [1], "lower": [2]}
+
+
+def test_tabs_in_labels_do_not_pass_for_the_separator(saved):
+    assert read_matrix(saved(",a\tb,c\nx\ty,1,2\n"), "It").to_numpy().tolist() == [[1, 2]]

@@ -224,6 +224,14 @@ class TestOnlineIntervals:
                 online_intervals(*arguments).upper, online_intervals(*series).upper
             )
 
+    def test_newest_first_is_refused(self, series):
+        days = pd.date_range("2020-01-01", periods=900)
+        frame = pd.DataFrame({"y": series[0], "forecast": series[1], "note": "x"})
+        for dated in (frame.assign(day=days.astype(str)), frame.set_index(days)):
+            assert online_intervals(dated).coverage > 0.8
+            with pytest.raises(InputError, match="run backward"):
+                online_intervals(dated[::-1])
+
     def test_it_follows_errors_that_grow_after_a_calm_warm_up(self):
         y = np.random.default_rng(0).normal(size=6000) * np.repeat([1, 5], [1000, 5000])
         assert online_intervals(y, np.zeros(6000), warmup=1000).coverage > 0.88

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from icml25.atomic import write_atomically
-from icml25.data.numbers import parse_number
+from icml25.data.numbers import is_number
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:
@@ -23,7 +23,5 @@ def with_columns(frame: pd.DataFrame, **columns: Any) -> pd.DataFrame:
 
 
 def _as_text(cell: Any) -> Any:
-    if not isinstance(cell, str) or not cell.lstrip().startswith(("=", "+", "-", "@")):
-        return cell
-    is_number = any(parse_number(cell, mark) is not None for mark in ".,")
-    return cell if is_number else f"'{cell}"
+    formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if formula and not is_number(cell) else cell

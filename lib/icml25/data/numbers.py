@@ -55,6 +55,12 @@ def decimal_marks(cells: Iterable[Any]) -> set[str]:
     return proved
 
 
+def is_number(cell: Any) -> bool:
+    """Whether `cell` is a number, with either decimal mark."""
+    values = (parse_number(cell, mark) for mark in ".,")
+    return any(value is not None and not math.isnan(value) for value in values)
+
+
 def is_ambiguous(cell: Any) -> bool:
     """Whether `cell` is one number with a decimal point and another with a decimal comma."""
     marked = isinstance(cell, str) and ("." in cell or "," in cell)

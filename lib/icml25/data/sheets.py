@@ -44,7 +44,7 @@ class Sheet:
                     f"{self.name} is too large: the limits are {MAX_ROWS:,} rows and "
                     f"{MAX_CELLS:,} cells."
                 )
-            if cells:
+            if cells and cells != ["```"]:  # the fence of a table pasted from Markdown
                 yield number, cells
 
 

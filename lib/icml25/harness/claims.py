@@ -55,7 +55,7 @@ def at_most(statistic: str, interval: Interval, bound: float) -> Condition:
 
 def within(statistic: str, interval: Interval, low: float, high: float) -> Condition:
     """The statistic is from `low` to `high`."""
-    return Condition(statistic, interval, f"in [{low:g}, {high:g}]", low, high)
+    return Condition(statistic, interval, f"{low:g} to {high:g}", low, high)
 
 
 def control(condition: Condition) -> Condition:

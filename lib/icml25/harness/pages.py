@@ -30,6 +30,7 @@ def write_chapter(notebook: Any, folder: Path, title: str) -> None:
     hidden = {"enabled": True, "remove_input_tags": {"remove-input"}}
     exporter = HTMLExporter(
         template_name="basic",
+        template_file=str(TEMPLATES / "cells.html.j2"),
         exclude_input_prompt=True,
         exclude_output_prompt=True,
         exclude_anchor_links=True,

@@ -49,12 +49,13 @@ def heatmaps(title: str, panels: Mapping[str, np.ndarray]) -> Figure:
         height=0.85 + 6.5 / len(panels),
     )
     limit = np.abs(list(panels.values())[-1]).max()
+    gaps = any(np.isnan(matrix).any() for matrix in panels.values())
     colours = colormaps["RdBu_r"].with_extremes(bad="#B8B8B8")
     for ax, (name, matrix) in zip(axes, panels.items(), strict=True):
         image = ax.imshow(matrix, cmap=colours, vmin=-limit, vmax=limit, interpolation="nearest")
         ax.set(title=name, xticks=[], yticks=[])
         ax.spines[:].set(visible=True, color=FAINT)
-    fig.colorbar(image, ax=axes, shrink=0.7, label="Value (grey: not seen)")
+    fig.colorbar(image, ax=axes, shrink=0.7, label="Value (grey: not seen)" if gaps else "Value")
     return fig
 
 
@@ -76,7 +77,7 @@ def design(U: np.ndarray, weights: np.ndarray) -> Figure:
         ax.plot(*U.T, ".", color=DATA, ms=3, label="A row of U")
         ax.scatter(*U.T, s=900 * w, color=METHOD, alpha=0.5, lw=0)
         ax.plot(*ellipse, color=ORACLE, label="Where g = d")
-        ax.set(title=name, xlabel="First coordinate", aspect="equal")
+        ax.set(title=name, xlabel="First coordinate")
     axes[0].plot([], [], "o", color=METHOD, alpha=0.5, ms=9, mew=0, label="Its weight, as area")
     axes[0].set_ylabel("Second coordinate")
     return legend_below(fig)
@@ -144,7 +145,7 @@ def leverage(results: Results) -> Figure:
         ax.plot(x, trial.arrays["design"][order], "o", color=METHOD, label="Weight in the design")
         ax.set(title=f"{problem.capitalize()} (μ = {trial.metrics['row_coherence']:.0f})")
         ax.set(xlabel=f"The longest {len(x)} of {len(trial.arrays['design'])} rows", xticks=x[::3])
-    axes[0].set_ylabel("Length or weight (at most 1)")
+    axes[0].set_ylabel("Length or weight")
     return legend_below(fig)
 
 

@@ -16,7 +16,7 @@ def subspaces(source: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
 def fit_block(
     U: np.ndarray, V: np.ndarray, rows: np.ndarray, columns: np.ndarray, seen: np.ndarray
 ) -> np.ndarray:
-    """The whole target, from the values `seen` where `rows` meet `columns`. Both may repeat."""
+    """The whole target, from what was `seen` where `rows` meet `columns`."""
     core = pinv(U[rows], atol=NEGLIGIBLE) @ seen @ pinv(V[columns], atol=NEGLIGIBLE).T
     return U @ core @ V.T
 

@@ -15,7 +15,7 @@ def prediction_variances(U: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def g_optimal_design(U: np.ndarray, slack: float = 0.01) -> np.ndarray:
-    """A distribution on the rows whose largest g_i is within 1 + slack of the least, d."""
+    """A distribution on the rows whose largest g_i is at most (1 + slack) d."""
     count, d = U.shape
     weights = np.full(count, 1 / count)
     while True:
@@ -23,7 +23,7 @@ def g_optimal_design(U: np.ndarray, slack: float = 0.01) -> np.ndarray:
         worst = np.argmax(g)
         if g[worst] <= (1 + slack) * d:
             return weights
-        # Frank-Wolfe: move weight to the worst-predicted row, by the step that is best for det M.
+        # Frank-Wolfe: move weight to the worst row, by the best step for det M.
         step = (g[worst] / d - 1) / (g[worst] - 1)
         weights *= 1 - step
         weights[worst] += step

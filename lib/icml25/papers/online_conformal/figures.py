@@ -48,11 +48,11 @@ PUBLISHED = {
 }
 
 
-def band(y: np.ndarray, forecast: np.ndarray, thresholds: np.ndarray, hours: int = 168) -> Figure:
+def band(y: np.ndarray, forecast: np.ndarray, thresholds: np.ndarray, hours: int = 192) -> Figure:
     """The last `hours` of a series, inside its intervals."""
     fig, ax = figure(
         "The interval widens while the forecast is off, and narrows when it recovers",
-        "A week of hourly demand around a daily forecast. A shaded interval changes width from "
+        "Eight days of hourly demand around a daily forecast. A shaded interval changes width from "
         "hour to hour, and a few scattered points fall outside it.",
     )
     t, y, forecast, q = np.arange(hours), y[-hours:], forecast[-hours:], thresholds[-hours:]
@@ -101,7 +101,7 @@ def loss_shape(alpha: float) -> Figure:
     )
     q, sample = np.linspace(0, 3.5, 200), stats.halfnorm.ppf(np.linspace(0.0005, 0.9995, 1000))
     one.plot(q, pinball(np.ones(1), q, alpha), color=METHOD)
-    one.annotate(f"miss: slope {alpha - 1:g}", (0.45, 0.55))
+    one.annotate(f"miss: slope {alpha - 1:g}", (0.6, 0.55))
     one.annotate(f"hit: slope {alpha:g}", (2.1, 0.27))
     one.set(title="One score, s = 1", xlabel="Threshold q", ylabel="Pinball loss")
     mean.plot(q, pinball(sample[:, None], q, alpha).mean(axis=0), color=METHOD)
@@ -132,7 +132,7 @@ def gaps(missed: Mapping[str, np.ndarray], bounds: np.ndarray, alpha: float) -> 
 def convergence(results: Results) -> Figure:
     """OC2: each tracker's distance from conditional coverage, over time."""
     fig, ax = figure(
-        "Only lags with a shrinking step approach conditional coverage",
+        "Conditional coverage needs both the past scores and a decaying step",
         "Log-log curves of the conditional coverage gap. Those of decaying LQT keep falling; "
         "fixed-step LQT and SQT level off.",
     )
@@ -215,7 +215,7 @@ def unit_change(results: Results) -> Figure:
     fig, ax = figure(
         "The paper's tuning grid assumes scores of a certain size",
         "Loss against the factor by which scores are multiplied. With the paper's grid it climbs "
-        "at both extremes; with a grid in the scores' own unit it is flat.",
+        "for small factors; with a grid in the scores' own unit it is flat.",
     )
     trials = results.select("units")
     paper, free = trials.stack("paper")[..., 0], trials.stack("unit_free")[..., 0]

@@ -92,7 +92,7 @@ def select(
     scores: np.ndarray,
     alpha: float,
 ) -> Candidate:
-    """The least loss among candidates that cover to within 0.01; failing that, among all."""
+    """The least loss among those that cover to within 0.01, or else among all."""
 
     def rank(candidate: Candidate) -> tuple[bool, float]:
         thresholds = thresholds_of(candidate)

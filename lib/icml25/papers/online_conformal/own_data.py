@@ -71,6 +71,7 @@ def online_intervals(
     alpha = number("alpha", alpha, 0, 1)
     one_of("schedule", schedule, SCHEDULES)
     table = _read(y, forecast)
+    _refuse_newest_first(table)
     outcomes, forecasts = table.frame["y"].to_numpy(), table.frame["forecast"].to_numpy()
     with np.errstate(over="ignore"):
         scores = np.abs(outcomes - forecasts)
@@ -128,6 +129,19 @@ def tune_in_any_unit(scores: np.ndarray, alpha: float, schedule: str) -> Tracker
         if tracker.lr * (tracker.order * square + tracker.bias**2) > LEAST_MOVE * unit
     ]
     return tune(scores, alpha, lively)
+
+
+def _refuse_newest_first(table: Table) -> None:
+    """In reverse order, every interval would be built from its own future."""
+    for name, column in [*table.frame.items(), ("index", table.frame.index.to_series())]:
+        if pd.api.types.is_numeric_dtype(column):
+            continue
+        sample = column.iloc[:: max(len(column) // 50, 1)].astype(str)
+        times = pd.to_datetime(sample, format="ISO8601", errors="coerce", utc=True)
+        if times.is_monotonic_decreasing and times.nunique() > 2:
+            raise InputError(
+                f"{table.name}: the dates in {name!r} run backward. Put the oldest first."
+            )
 
 
 def _read(y: Any, forecast: Any) -> Table:

@@ -42,7 +42,7 @@ def load_stream(name: str) -> tuple[np.ndarray, np.ndarray]:
 
 def demand(steps: int, memory: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Hourly demand and its forecast. The forecast's error is an AR(1) of variance one."""
-    forecast = 20 + 3 * np.sin(2 * np.pi * np.arange(steps) / 24)
+    forecast = 20 + 1.5 * np.sin(2 * np.pi * np.arange(steps) / 24)
     error = lfilter([np.sqrt(1 - memory**2)], [1, -memory], rng.normal(size=steps))
     return forecast + error, forecast
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 from scipy import stats
 
 from icml25.harness.intervals import bootstrap
@@ -56,19 +57,25 @@ def _curves(ax: Any, family: Checkpoints, laws: Mapping[str, tuple[Law, str]]) -
     end = largest.D.max() / 1e9
     ax.axvspan(TARGET_FROM * end, end, color=ORACLE, alpha=0.12, lw=0, label="Target")
     ax.set(xscale="log", xlabel="Tokens (billions)")
-    ax.xaxis.set_major_formatter("{x:g}")
+    _plain_ticks(ax.xaxis, (1, 3))
+
+
+def _plain_ticks(axis: Any, steps: Sequence[float]) -> None:
+    axis.set_major_locator(LogLocator(subs=steps))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter("")
 
 
 def extrapolation(title: str, family: Checkpoints, laws: Mapping[str, Law]) -> Figure:
-    """A family's curves, with one or two laws' predictions for its largest run."""
+    """A family's curves, with up to three laws' predictions for its largest run."""
     fig, ax = figure(
         title,
         "Loss against tokens for several small runs and, below them, one large run. Lines show "
         f"its predicted curve from: {', '.join(laws)}. {title}.",
     )
-    colours = zip(laws.items(), (METHOD, BASELINE), strict=False)
+    colours = zip(laws.items(), (METHOD, BASELINE, RIVAL), strict=False)
     _curves(ax, family, {label: (law, colour) for (label, law), colour in colours})
-    ax.set_ylabel("Loss (nats a token)")
+    ax.set_ylabel("Loss (nats per token)")
     return legend_below(fig, 3 if len(laws) > 1 else 4)
 
 
@@ -82,8 +89,8 @@ def ridge(laws: Sequence[Law], central_size: float, truth: Law) -> Figure:
     )
     alphas = np.array([law.alpha for law in laws])
     ax.plot(alphas, [np.log(law.A) for law in laws], ".", color=METHOD, label="One fit")
-    span = np.array([alphas.min(), alphas.max()])
-    line = np.log(truth.A) + (span - truth.alpha) * np.log(central_size)
+    span = np.linspace(alphas.min(), alphas.max())
+    line = np.log(truth.A * truth.alpha / span) + (span - truth.alpha) * np.log(central_size)
     ax.plot(span, line, "--", color=DATA, lw=1, label="Equation (5)")
     ax.plot(truth.alpha, np.log(truth.A), "*", color=ORACLE, ms=13, label="The true law")
     ax.set(xlabel="Fitted α", ylabel="Fitted log A")
@@ -107,7 +114,7 @@ def valleys(law: Law, budgets: Sequence[float]) -> Figure:
     ax.plot(
         sizes, law(sizes, np.divide(budgets, 6 * sizes)), "o", color=ORACLE, label="Equation (8)"
     )
-    ax.set(xlabel="Parameters N", ylabel="Loss (nats a token)")
+    ax.set(xlabel="Parameters N", ylabel="Loss (nats per token)")
     return legend_below(fig, 5)
 
 
@@ -167,7 +174,7 @@ def budget_grid(results: Results) -> Figure:
     """The paper's main grid: error by the number of sizes and the share of training."""
     trials = _main(results, "partial_runs")
     fig, axes = figure(
-        "Few sizes and short runs make the worst forecasts",
+        "The worst forecasts come from three sizes, or from short runs",
         "Heat maps of error by the share of each run that was trained and the number of smallest "
         "sizes used. Darker cells, with more error, gather at short runs and few sizes.",
         len(trials),
@@ -187,7 +194,7 @@ def budget_grid(results: Results) -> Figure:
 def more_and_closer(results: Results) -> Figure:
     """SL4 and SL5: error against the number of sizes, and against the distance to the target."""
     fig, (more, closer, alone) = figure(
-        "How many runs, and how near the target?",
+        "On the whole, more runs help and distance hurts",
         "Three panels of error: against the number of sizes, against the scale-up from windows of "
         "three sizes, and against the scale-up from one run with a borrowed size term.",
         3,
@@ -212,9 +219,9 @@ def more_and_closer(results: Results) -> Figure:
     closer.set(title="Three neighbouring sizes", xlabel="Scale-up to the target", xscale="log")
     alone.set(title="One run, borrowed size term", xlabel="Scale-up to the target", xscale="log")
     more.locator_params(axis="x", integer=True)
-    for axis in (more.yaxis, closer.xaxis, alone.xaxis):
-        axis.set_major_formatter("{x:g}")
-        axis.set_minor_formatter("")
+    _plain_ticks(more.yaxis, (1, 2, 5))
+    _plain_ticks(closer.xaxis, (1, 3))
+    _plain_ticks(alone.xaxis, (1,))
     return legend_below(fig)
 
 
@@ -262,7 +269,7 @@ def error_bars(results: Results) -> Figure:
     simulated.axhline(95, color=ORACLE, ls="--", lw=1)
     simulated.set(title="Simulated", xlabel="Offset between runs (%)", ylim=(0, 102))
     simulated.set_ylabel("Coverage of a 95% interval (%)")
-    real.axvline(0, color=ORACLE, ls="--", lw=1, label="Should be reached")
+    real.axvline(0, color=ORACLE, ls="--", lw=1, label="95%; the true loss")
     real.set(title="The largest model's last loss", xlabel="Prediction, above the true loss (%)")
     real.set_yticks(range(len(trials)), list(trials))
     real.invert_yaxis()
@@ -316,6 +323,6 @@ def final_loss_table(results: Results) -> pd.DataFrame:
                 "Backtest ARE (%)": f"{100 * trial.metrics[f'{name}_are']:.1f}",
                 "Best seen (%)": f"{100 * trial.metrics['best_seen_are']:.1f}",
                 "Best size": f"{size / 1e9:.0f}B",
-                "Tokens a parameter": f"{1e23 / (6 * size**2):.0f}",
+                "Tokens per parameter": f"{1e23 / (6 * size**2):.0f}",
             }
     return pd.DataFrame(list(rows.values()), index=pd.MultiIndex.from_tuples(list(rows)))

@@ -41,7 +41,7 @@ def from_logs(a: float, b: float, e: float, alpha: float, beta: float) -> Law:
 
 
 def fit_law(train: Checkpoints, start: Law | None = None) -> Law:
-    """Least squares on the loss. `start` replaces the search of the grid, for a refit."""
+    """Least squares on the loss. A refit may skip the grid by giving a `start`."""
     n, d, scale = train.N / N_UNIT, train.D / D_UNIT, train.loss.mean()
     loss, token_term = train.loss / scale, has_token_range(train)
 
