@@ -90,8 +90,8 @@ for name, guess in (attempts | {"Transfer": estimate}).items():
     print(f"{name}: mean squared error {np.mean((guess - target) ** 2):.4f}")
 
 # %% [markdown]
-# The first leaves unseen rows at zero. It also inflates what it did see, to make up for entries
-# that it assumes were lost at random. The other two give back the source, which is the wrong
+# The first has nothing to put in an unseen row. Here it cannot even tell the measured entries from
+# noise, and predicts zero everywhere. The other two give back the source, which is the wrong
 # picture. The source has the right ingredients, and we need to mix them anew.
 #
 # ## The theory
@@ -212,6 +212,9 @@ for name, w in designs.items():
 #
 # $$ \max_{ij}\ \mathrm{Var}\,\hat Q_{ij} \approx \frac{\sigma^2 d^2}{|\Omega|}. \tag{7} $$
 #
+# The largest squared *error* is somewhat greater, since among many entries some are unlucky, but
+# only by a factor like the logarithm of their number.
+#
 # This is **active sampling**. The size of the matrix has dropped out, and so has the shape of $U$
 # and $V$. The paper proves that no method can do better than this order (Theorem 2.2), and that its
 # estimator attains it, plus a term for errors in the source's $U$ and $V$ (Theorem 2.6).
@@ -220,7 +223,7 @@ for name, w in designs.items():
 #
 # In **passive sampling**, each row and each column turns up by chance, with probability $p$. That is
 # much like the uniform design, for which $M$ is the identity over $m$, and $g_i = m\,|u_i|^2$. The largest of these,
-# over $d$, is the **coherence** $\mu$, so that
+# divided by $d$, is the **coherence** $\mu$, so that
 #
 # $$ \mu_U = \frac{m}{d}\, \max_i |u_i|^2, \qquad
 #    \max_{ij}\ \mathrm{Var}\,\hat Q_{ij} \approx \mu_U\, \mu_V\, \frac{\sigma^2 d^2}{|\Omega|}. \tag{8} $$
@@ -333,7 +336,8 @@ from icml25.papers.mnar_transfer.experiments import MAX, MSE
 mt1, mt2, mt3, mt4, mt5 = (claim(record, f"MT{i}") for i in range(1, 6))
 say(f"""
     In the recorded full study, active's largest squared error falls with $|\\Omega|$ at a log-log
-    slope of {measured(mt1)}, where (7) says −1. It is a little steeper because a few random draws
+    slope of {measured(mt1)}, where (7) says −1. (We compare slopes only: the level includes that
+    logarithm.) It is a little steeper because a few random draws
     follow the design poorly, which hurts the smallest budget most.
 
     On the partition model, choosing gains nothing, as (8) predicts. On the coherent model at
@@ -360,6 +364,9 @@ logs = study.ratio(
     study.arm(record.results, "log networks"), "passive", "active", MSE, 0.3
 )
 pooled = study.ratio(study.arm(record.results, "yeast"), "active", "pooled", MSE, 0.3)
+zero = record.results.one("anatomy", problem="yeast").metrics["zero_mse"]
+yeast = study.arm(record.results, "yeast")
+blown = {k: np.mean(yeast.join(k)[:, 1, MSE] > zero) for k in ("active", "passive")}
 on_networks, _, on_yeast, _ = mt3["conditions"]
 say(f"""
     In the recorded full study, the design puts {hubs["heaviest_weight"]:.1%} of its weight on eight
@@ -373,6 +380,9 @@ say(f"""
     Do not be too impressed by the first ratio. When the hubs are missed, $U_I$ is nearly singular,
     and (3) divides noise by almost nothing. Passive is then far worse than predicting zero. If we
     take the logarithm of the link weights, the ratio at $p = 0.3$ is only {logs.estimate:.1f}.
+    Active can blow up too. On yeast at $p = 0.5$, its few draws from the design give a result worse
+    than predicting zero {blown["active"]:.0%} of the time, against {blown["passive"]:.0%} for
+    passive. That is the wide band in the right panel.
 """)
 
 # %% [markdown]
@@ -460,8 +470,8 @@ say(f"""
     {1 - mse["rounded"][-1] / mse["active"][-1]:.0%} of active's MSE. Fitting the change brings it to
     {mse["difference"][-1] / mse["copy"][-1]:.2f} times copying's, about a tie, and with the least
     noise to {mse["difference"][0] / mse["copy"][0]:.2f} times. The ridge cures passive's blow-up,
-    but with the least noise its MSE is still {mse["ridge"][0] / hubs["zero_mse"]:.2f} times that of
-    predicting zero. No penalty can supply the rows that were never seen.
+    but at $\\sigma = 0.1$ its MSE is still {mse["ridge"][-1] / hubs["zero_mse"]:.1f} times that of
+    predicting zero, and with the least noise {mse["ridge"][0] / hubs["zero_mse"]:.2f} times. No penalty can supply the rows that were never seen.
 """)
 
 # %% [markdown]
@@ -503,7 +513,8 @@ print(
 
 # %% [markdown]
 # The last line is the lesson of MT4. `complete` hides measured rows and columns in turn, and warns
-# you if copying the source would have done better. The standard errors come from (4), so they count
+# you if copying the source would have done better. It needs some to spare: if the plan has only
+# `rank` distinct rows and columns, measure a few more of each. The standard errors come from (4), so they count
 # the noise of your measurements and not any error in the source.
 #
 # ## Exercises

@@ -25,7 +25,7 @@
 # holds the truth nine times in ten. Nobody can say how the errors are distributed, and their
 # distribution will change. The paper's answer is to treat the interval's width as a small linear
 # model of the last few errors, and to train it by one gradient step an hour. That keeps the
-# promise of nine in ten over the long run, whatever the data do. When errors come in spells, it
+# promise of nine in ten over the long run, for any bounded errors. When errors come in spells, it
 # also makes the intervals narrower, and comes close to keeping the promise hour by hour.
 #
 # You need to know what a quantile is, and how gradient descent works. No conformal prediction is
@@ -110,7 +110,8 @@ report(rules)
 #
 # So there are two things to ask for. **Long-run coverage** says that the share of misses tends to
 # $\alpha$. **Conditional coverage** says that the chance of a miss is $\alpha$ at each hour, given
-# all that came before. The paper gives the first always, and the second under one assumption.
+# all that came before. The paper gives the first for any bounded scores, and the second
+# when their quantile is linear in the past.
 #
 # ## The theory
 #
@@ -249,6 +250,7 @@ print(f"Decaying LQT learns {learned.round(2)}")
 # %% [markdown]
 # The two schedules pull apart. A fixed step never settles, so it can follow a world that changes.
 # A decaying step settles, and so answers change more and more slowly. Exercise 2 shows the price.
+# Our argument for (7) used a fixed step, so we have not shown both guarantees for one schedule.
 #
 # ## The method
 #
@@ -358,20 +360,21 @@ chapter.show(figures.gain(run.results))
 
 # %% tags=["remove-input"]
 loss = study.losses(record.results)
-gain = 1 - loss["lqt"] / loss["sqt"]
+judged = loss.drop(index=list(streams.ERCOT))
+gain, memory = 1 - judged["lqt"] / judged["sqt"], judged["autocorrelation"]
 say(f"""
     In the recorded full study, the rank correlation between a stream's autocorrelation and LQT's
     gain is {measured(oc3)}. Where the autocorrelation is below 0.3, the forecaster has already
     used what the past has to say, and LQT's gain averages
-    {gain[loss["autocorrelation"] < 0.3].mean():.1%}. Above 0.9 it averages
-    {gain[loss["autocorrelation"] > 0.9].mean():.0%}.
+    {gain[memory < 0.3].mean():.1%}. Above 0.9 it averages
+    {gain[memory > 0.9].mean():.0%}.
 """)
 
 # %% [markdown]
 # ### Texas, and a fair opponent (OC4, OC5)
 #
 # The paper's headline is a pre-registered experiment on ERCOT, in which LQT has over 30% less loss
-# and over 10% smaller intervals than the baselines. The recorded full study runs the
+# and over 10% smaller intervals than the best earlier method, PID. The recorded full study runs the
 # pre-registered settings on the two ERCOT arrays that the authors released. "Size" is the mean threshold.
 
 # %%
@@ -380,12 +383,15 @@ chapter.show_table(figures.ercot_table(record.results), digits=1)
 # %% tags=["remove-input"]
 ercot = record.results.one("benchmark", stream="ERCOT").metrics
 second = 1 - loss.loc["ERCOT start", "lqt"] / loss.loc["ERCOT start", "pid_theta"]
+versus = loss["sqt_ar"] / loss["lqt"]
 narrower = 1 - ercot["lqt_fixed_set_size"] / ercot[ercot["published_pid"] + "_set_size"]
 say(f"""
     In the recorded full study, on the main array, LQT saves {measured(oc4, ".1%")} of the
     published PID's loss, with intervals {narrower:.0%} narrower. So OC4 is **{oc4["verdict"]}**,
-    on dates other than the paper's. On the second array the same settings save at most
-    {second:.0%}, which is short of the claim's threshold.
+    though on an undated array and not on the paper's window. On the second array the same settings save at most
+    {second:.0%}, which is short of the claim's threshold. Note also SQT+AR, which sees the last score
+    as LQT does. Its loss is {versus["ERCOT"]:.2f} times LQT's on the main array, and
+    {versus["ERCOT start"]:.2f} times on the second.
 """)
 
 # %% [markdown]
@@ -412,7 +418,7 @@ say(f"""
     the published gain over PID is mostly the worth of one more observation.
 
     That is no fault in LQT. It comes close to an opponent that was tuned on the test data, it
-    needs only a few multiplications a step, and it has the conditional guarantee. But the lesson
+    needs only a few multiplications a step, and with a decaying step it has the conditional guarantee. But the lesson
     to take home is "use the last score", more than any one way of using it.
 """)
 
@@ -439,10 +445,11 @@ say(f"""
 #
 # ## One step beyond
 #
-# Should it matter whether demand is in megawatts or gigawatts? Multiply the scores by $c$. In (4)
-# the coefficients' step grows by $c$, and the scores that they multiply grow by $c$ again, so the
-# threshold's step grows by $c^2$. The right $\eta$ depends on the unit, and a fixed grid can only
-# stretch so far.
+# Should it matter whether demand is in megawatts or gigawatts? Multiply the scores by $c$. A
+# step of the threshold should then grow by $c$. By (4) it is about
+# $\eta\,(\mathrm{err}_t - \alpha)\,|\phi_t|^2$, in which the past scores' part grows by $c^2$ and the
+# bias's part does not grow at all. So the right $\eta$ and $b$ depend on the unit, and a fixed grid
+# can only stretch so far.
 #
 # We rescale every stream, tune fixed-step LQT again, and convert its loss back. We compare that
 # with laying the same grid out in a unit of the stream's own: the mean change from one score to
@@ -496,8 +503,13 @@ print(f"And the one after, ± {live.predict():.2f}")
 
 # %% [markdown]
 # From a shell, `icml25 run online-conformal --data FILE` does the same to a CSV or xlsx file, and
-# writes `your_data.csv`. Always look at the coverage: bound (7) can be loose for thousands of
-# steps. If you would rather wrap a scikit-learn regressor, MAPIE's `TimeSeriesRegressor` offers
+# writes `your_data.csv`.
+#
+# Always look at the coverage: bound (7) can be loose for thousands of steps. And clean your data
+# first. One wild value, such as a 9999 for "missing", is a huge gradient step. It can drive the
+# threshold below zero for a long time, and a negative threshold is shown as an interval of no width.
+#
+# If you would rather wrap a scikit-learn regressor, MAPIE's `TimeSeriesRegressor` offers
 # ACI, though neither quantile tracking nor PID.
 #
 # ## Exercises

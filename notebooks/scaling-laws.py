@@ -53,7 +53,7 @@ from icml25.papers.scaling_laws.method import are, fit_law
 rng = np.random.default_rng(0)
 sizes = [1e8, 2e8, 4e8, 8e8, 1.6e9, 1.28e10]
 family = families.simulate(sizes, 0.001, rng, noise=0.001, warmup=1.0, checkpoints=40)
-family = family[(max(sizes) == family.N) | (family.D < 6e10)]  # small runs stop early
+family = family[(family.N == max(sizes)) | (family.D < 6e10)]  # small runs stop early
 
 law = fit_law(family[training_rows(family)])
 title = "Five short, small runs predict a long, large one"
@@ -263,7 +263,8 @@ for name, fitted in fits.items():
 # ## The reproduction
 #
 # We use three families with many sizes: GPT-3 (eight sizes to 175B, digitised from a figure), OPT
-# (six to 175B) and Pythia (six, from 410M to 12B, scored on LAMBADA). OLMo, with two sizes, joins
+# (six to 175B) and Pythia (six, from 410M to 12B, scored on LAMBADA, a test of
+# guessing a passage's last word). OLMo, with two sizes, joins
 # for the one-model law. To see how much the choice of runs matters, we also refit to every
 # **subset** of three or more of the smaller sizes.
 #
@@ -287,8 +288,9 @@ chapter.show(figures.forecasts(run.results))
 
 # %% [markdown]
 # This is the ARE, in percent, of every method in the recorded full study, fitted to all the smaller
-# sizes. The first row is the paper's recipe. The last three columns are variations: OPT scored on
-# perplexity, Pythia with its two smallest models, and the five models of Alabdulmohsin and
+# sizes. The first row is the paper's recipe. The Huber loss grows only linearly with large
+# residuals, where least squares grows with their square. The last three columns are variations: OPT
+# scored on perplexity, which is the exponential of the loss; Pythia with its two smallest models; and the five models of Alabdulmohsin and
 # colleagues, which we call "Revisiting".
 
 # %%
@@ -300,6 +302,8 @@ from icml25.harness.chapter import claim, measured, say
 
 sl1, sl2, sl3, sl4, sl5 = (claim(record, f"SL{i}") for i in range(1, 6))
 main = ["GPT-3", "OPT", "Pythia"]
+counts = record.results.select("subsets").table().sum(numeric_only=True)
+floor = record.results.one("forecast", family="OPT").metrics["E"]
 recipe, naive = errors.iloc[0], errors.loc["No fit: best seen"]
 
 
@@ -316,6 +320,10 @@ say(f"""
 
     The paper warns that Pythia's smallest models mislead, and they do. With the 70M and 160M runs
     added, the error is {recipe["Pythia from 70M"]:.1f}%, worse than fitting nothing.
+
+    The authors' solver failed on {counts["authors_solver_failures"]:.0f} of {counts["subsets"]:.0f}
+    subsets, so here the choice of solver does not matter. Nor should you read the parameters: OPT's
+    fitted floor is $E = {floor:.2f}$, which no model could reach, and its forecast is still good.
 """)
 
 # %% [markdown]
@@ -352,8 +360,8 @@ say(f"""
 
     Two other choices have lower medians than the recipe in all three families. One is to fit only
     the last 30% of each run ({listed(medians["last_30_percent_median_are"])}), where the paper
-    finds whole curves better. The other is a Huber loss on the logs, which grows only linearly with
-    large residuals ({listed(medians["huber_median_are"])}). Three families do not overturn a
+    finds whole curves better. The other is the Huber loss on the logs
+    ({listed(medians["huber_median_are"])}). Three families do not overturn a
     survey of more than forty, but both are worth trying on your own runs.
 """)
 
@@ -511,12 +519,16 @@ say(f"""
 # You need a row for each checkpoint, with the columns `run`, `parameters`, `tokens` and `loss`.
 # Counts may be written as `1.3B` or `2e10`. By default the fit drops the first 10B tokens or the
 # first tenth of each run, whichever is less; `min_tokens` and `min_fraction` change that.
+# Plot your curves, and cut past their bad start. Log all runs about equally often, too, or the
+# densest will dominate the fit.
 
 # %%
 from icml25.papers.scaling_laws import fit_scaling_law
 
-fit = fit_scaling_law(families.as_table(family) if data is None else data)
-if data is not None:
+if data is None:
+    fit = fit_scaling_law(families.as_table(family), min_tokens=1.5e10)
+else:
+    fit = fit_scaling_law(data)
     chapter.save_your_data(fit.table, run)
 
 print(f"A 70B model after 300B tokens: loss {fit.predict(70e9, 300e9):.3f}")
@@ -525,8 +537,11 @@ if fit.backtest:
     print(f"Guessing the best loss seen: ARE {fit.backtest.best_seen_error:.1%}")
 
 # %% [markdown]
-# Trust the law only if its backtest beats the guess. With four or more runs you can also ask for an
-# interval, and with a range of token counts, for the best use of a budget.
+# Trust the law only if its backtest beats the guess. (With only three sizes, hiding one leaves two,
+# so the backtest has to borrow a size term, and `fit.backtest.borrowed` says so.)
+#
+# With four or more runs you can also ask for an interval, and with a range of token counts, for the
+# best use of a budget. That rests on the exponents, which a good backtest does not vouch for.
 
 # %%
 from icml25 import InputError
@@ -558,7 +573,9 @@ for cut in (0, 5e9, 1.5e10, 3e10, 5e10):
     refits = [fit_law(runs[(cut < runs.D) & (runs.D < 6e10)]) for runs in copies]
     error = np.median([are(f(1.28e10, 3e11), truth(1.28e10, 3e11)) for f in refits])
     print(f"Cut at {cut / 1e9:.0f}B: median ARE {error:.1%}")
-# A late cut removes the bias, but leaves too short a range of D to fix beta.
+# Early cuts leave some of the bad start in. It biases beta by an amount that
+# depends on its shape, so keeping less of it is not always better. Late cuts
+# remove the bias, but leave too short a range of D to fix beta.
 
 # %% [markdown]
 # **2. Tokens per parameter.** Use (8) to find how the best ratio $D/N$ changes with the budget. When

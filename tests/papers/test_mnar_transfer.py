@@ -147,8 +147,10 @@ class TestOwnData:
         assert complete(pair[0], noisy, 2).noise == pytest.approx(0.05, rel=0.1)
 
     def test_an_exact_fit_says_that_it_knows_no_errors(self, pair):
-        with pytest.warns(DataWarning, match="noise cannot be estimated"):
+        with pytest.warns(DataWarning) as caught:
             result = complete(pair[0], pair[1].iloc[:2, :2], 2)
+        assert "noise cannot be estimated" in str(caught[0].message)
+        assert "not compared with copying" in str(caught[1].message)
         assert np.isnan([result.noise, result.holdout_mse]).all()
 
     def test_undetermined_entries_have_infinite_errors(self, pair):

@@ -227,7 +227,8 @@ class TestOnlineIntervals:
     def test_newest_first_is_refused(self, series):
         days = pd.date_range("2020-01-01", periods=900)
         frame = pd.DataFrame({"y": series[0], "forecast": series[1], "note": "x"})
-        for dated in (frame.assign(day=days.astype(str)), frame.set_index(days)):
+        forms = "%Y-%m-%d", "%m/%d/%Y", "%d.%m.%Y %H:%M"
+        for dated in (frame.set_index(days), *(frame.assign(day=days.strftime(f)) for f in forms)):
             assert online_intervals(dated).coverage > 0.8
             with pytest.raises(InputError, match="run backward"):
                 online_intervals(dated[::-1])
@@ -235,6 +236,13 @@ class TestOnlineIntervals:
     def test_it_follows_errors_that_grow_after_a_calm_warm_up(self):
         y = np.random.default_rng(0).normal(size=6000) * np.repeat([1, 5], [1000, 5000])
         assert online_intervals(y, np.zeros(6000), warmup=1000).coverage > 0.88
+
+    def test_a_wild_value_is_pointed_out(self):
+        y, forecast = streams.demand(1500, 0.97, np.random.default_rng(0))
+        y[800] = 9999
+        with pytest.warns(DataWarning, match="in row 800"):
+            found = online_intervals(y, forecast)
+        assert np.nanmin(found.upper - found.lower) == 0
 
     def test_poor_coverage_is_announced(self):
         calm = np.random.default_rng(0).normal(size=200)

@@ -132,6 +132,12 @@ class TestFitScalingLaw:
         assert 6 * best["parameters"] * best["tokens"] == pytest.approx(1e22)
         assert best["parameters"] == pytest.approx(method.optimal_size(KNOWN_LAW, 1e22), rel=1e-4)
 
+    def test_the_backtest_says_when_it_borrows(self):
+        assert [fit_scaling_law(table(SIZES[:k])).backtest.borrowed for k in (3, 4)] == [
+            True,
+            False,
+        ]
+
     def test_the_backtest_never_sees_the_largest_run(self):
         rows = table()
         rows.loc[rows["parameters"] == 1.6e9, "loss"] *= 0.9

@@ -104,7 +104,11 @@ def compare(
         for share in shares:
             for name, estimate in estimates(setup, share, noise, rng).items():
                 found.setdefault(name, []).append(errors(estimate, setup.pair.target))
-    return _outcome(found, draws)
+    outcome = _outcome(found, draws)
+    if len(shares) > 1:
+        return outcome
+    plotted = ("active", "passive", "copy", "oracle")  # the others keep only their medians
+    return Outcome(outcome.metrics, {name: outcome.arrays[name] for name in plotted})
 
 
 def remedies(problem: str, share: float, noise: float, draws: int, seed: int) -> Outcome:

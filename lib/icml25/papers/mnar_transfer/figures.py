@@ -99,8 +99,9 @@ def _sweep(ax: Any, results: Results, problem: str, measure: int, names: Sequenc
     for name in names:
         draws = arm(results, problem).join(name)[..., measure]
         _curve(ax, SHARES[problem], draws, name, band=name in ("active", "passive"))
-    mu = results.one("anatomy", problem=problem).metrics["row_coherence"]
-    ax.set(title=f"{problem.capitalize()} (μ = {mu:.0f})", xlabel="Share measured, p")
+    found = results.one("anatomy", problem=problem).metrics
+    mu = f"{found['row_coherence']:.0f} × {found['column_coherence']:.0f}"
+    ax.set(title=f"{problem.capitalize()} (μ = {mu})", xlabel="Share of rows and columns, p")
 
 
 def _has_real_data(results: Results) -> bool:
@@ -143,7 +144,7 @@ def leverage(results: Results) -> Figure:
             x, trial.arrays["leverage"][order], color=FAINT, label="Squared length of the row of U"
         )
         ax.plot(x, trial.arrays["design"][order], "o", color=METHOD, label="Weight in the design")
-        ax.set(title=f"{problem.capitalize()} (μ = {trial.metrics['row_coherence']:.0f})")
+        ax.set(title=f"{problem.capitalize()} (rows' μ = {trial.metrics['row_coherence']:.0f})")
         ax.set(xlabel=f"The longest {len(x)} of {len(trial.arrays['design'])} rows", xticks=x[::3])
     axes[0].set_ylabel("Length or weight")
     return legend_below(fig)

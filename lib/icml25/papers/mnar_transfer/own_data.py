@@ -137,7 +137,12 @@ def complete(
         )
 
     held_out, copied = _holdout(U, V, frame.to_numpy(), values, weights, ridge, determined)
-    if held_out > copied:
+    if np.isnan(held_out):
+        _warn(
+            "No measured row or column can be spared, so the estimate was not compared with "
+            "copying the source. Measure a few more of each."
+        )
+    elif held_out > copied:
         _warn(
             f"On held-out rows and columns, copying the source has a lower MSE ({copied:.3g}) than "
             f"this estimate ({held_out:.3g}). Try another rank, or a ridge."

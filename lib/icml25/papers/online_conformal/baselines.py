@@ -27,7 +27,9 @@ def aci(scores: np.ndarray, alpha: float, steps: np.ndarray, burn_in: int) -> np
                     thresholds[k, t] = past[int(np.ceil((t - 1) * (1 - min(level, 1.0))))]
                 levels[k] += steps[k, t] * (alpha - (score > thresholds[k, t]))
         elif t > np.ceil(1 / alpha):
-            thresholds[:, t] = np.quantile(past[:t], 1 - alpha)
+            below, part = divmod((t - 1) * (1 - alpha), 1)  # the interpolated quantile
+            low, high = past[int(below)], past[min(int(below) + 1, t - 1)]
+            thresholds[:, t] = low + part * (high - low)
         place = t
         while place > 0 and past[place - 1] > score:
             past[place] = past[place - 1]

@@ -46,6 +46,7 @@ PUBLISHED = {
     "Climate prophet": (0.269, 0.275, 0.281, 0.317, 0.300, 0.309, 0.320, 0.317),
     "Elec2": (0.005, 0.005, 0.005, 0.013, 0.015, 0.013, 0.011, 0.011),
 }
+PUBLISHED_ERCOT = (29.095, 29.158, 36.918, 59.118, 76.629, 53.233, 42.344, 42.349)
 
 
 def band(y: np.ndarray, forecast: np.ndarray, thresholds: np.ndarray, hours: int = 192) -> Figure:
@@ -245,9 +246,9 @@ def beside_published(results: Results) -> pd.DataFrame:
 
 
 def ercot_table(results: Results) -> pd.DataFrame:
-    """Loss, size and coverage on both ERCOT arrays."""
+    """Loss, size and coverage on both ERCOT arrays, beside the pre-registered window's loss."""
     measures = {"quantile_loss": "loss", "set_size": "size", "coverage": "coverage (%)"}
-    columns = {}
+    columns = {("The paper", "loss"): dict(zip(NAMES.values(), PUBLISHED_ERCOT, strict=False))}
     for stream in streams.ERCOT:
         found = results.one("benchmark", stream=stream).metrics
         for measure, label in measures.items():

@@ -14,6 +14,7 @@ from icml25.errors import DataWarning, InputError
 from icml25.papers.online_conformal.method import SCHEDULES, Tracker, grid, tune
 from icml25.papers.online_conformal.streaming import QuantileTracker
 
+DAY_FORMATS = ("%m/%d/%Y", "%d/%m/%Y", "%Y/%m/%d")
 MIN_WARMUP = 20
 MAX_DEFAULT_WARMUP = 5000
 LEAST_MOVE = 0.009  # of the threshold after a miss, in units; between two points of the grid
@@ -105,9 +106,11 @@ def online_intervals(
     judged = complete[len(tuning) :]
     coverage = float(np.mean(scores[judged] <= widths[judged]))
     if coverage < 1 - alpha - max(0.02, 3 * np.sqrt(alpha * (1 - alpha) / len(judged))):
+        largest = int(np.nanargmax(scores))
         warnings.warn(
             f"The intervals covered {coverage:.1%} of outcomes, short of {1 - alpha:.1%}. The "
-            "errors may have grown since the warm-up; try a longer one.",
+            f"largest error is {scores[largest]:.3g}, in row {table.row_names[largest]}: blank it "
+            "if it is a mistake. If the errors have grown, try a longer warm-up.",
             DataWarning,
             stacklevel=2,
         )
@@ -137,11 +140,12 @@ def _refuse_newest_first(table: Table) -> None:
         if pd.api.types.is_numeric_dtype(column):
             continue
         sample = column.iloc[:: max(len(column) // 50, 1)].astype(str)
-        times = pd.to_datetime(sample, format="ISO8601", errors="coerce", utc=True)
-        if times.is_monotonic_decreasing and times.nunique() > 2:
-            raise InputError(
-                f"{table.name}: the dates in {name!r} run backward. Put the oldest first."
-            )
+        days = sample.str.split(" ").str[0].str.replace(r"[.-]", "/", regex=True)
+        readings = [pd.to_datetime(sample, format="ISO8601", errors="coerce", utc=True)]
+        readings += [pd.to_datetime(days, format=form, errors="coerce") for form in DAY_FORMATS]
+        backward = any(t.is_monotonic_decreasing and t.nunique() > 2 for t in readings)
+        if backward and not any(t.is_monotonic_increasing for t in readings):
+            raise InputError(f"{table.name}: the dates in {name!r} run backward. Reverse the rows.")
 
 
 def _read(y: Any, forecast: Any) -> Table:

@@ -157,7 +157,7 @@ CLAIMS = (
         "OC4",
         "LQT beats the published PID on ERCOT by at least 25% in loss.",
         source="Abstract; the authors' result table",
-        published="31% (29.095 against 42.344), on other dates",
+        published="31% (29.095 against 42.344), in the pre-registered window",
         rule="On the authors' main ERCOT array, both pre-registered LQTs have a loss at least 25% "
         "below the better published PID's, with one-sided p < 0.05.",
         data="real",

@@ -67,15 +67,25 @@ def _plain_ticks(axis: Any, steps: Sequence[float]) -> None:
 
 
 def extrapolation(title: str, family: Checkpoints, laws: Mapping[str, Law]) -> Figure:
-    """A family's curves, with up to three laws' predictions for its largest run."""
-    fig, ax = figure(
+    """A family's curves, with up to three laws' predictions. Several get a close view too."""
+    fig, axes = figure(
         title,
         "Loss against tokens for several small runs and, below them, one large run. Lines show "
         f"its predicted curve from: {', '.join(laws)}. {title}.",
+        min(len(laws), 2),
+        height=3.5,
+        squeeze=False,
     )
     colours = zip(laws.items(), (METHOD, BASELINE, RIVAL), strict=False)
-    _curves(ax, family, {label: (law, colour) for (label, law), colour in colours})
-    ax.set_ylabel("Loss (nats per token)")
+    lines = {label: (law, colour) for (label, law), colour in colours}
+    for ax in axes.flat:
+        _curves(ax, family, lines)
+    axes.flat[0].set_ylabel("Loss (nats per token)")
+    if len(laws) > 1:
+        end, lowest = family.D.max() / 1e9, family.loss.min()
+        axes.flat[0].set_title("All of training")
+        axes.flat[1].set(title="Near the target", xlim=(end / 11, 1.1 * end))
+        axes.flat[1].set_ylim(0.98 * lowest, 1.1 * lowest)
     return legend_below(fig, 3 if len(laws) > 1 else 4)
 
 

@@ -30,11 +30,14 @@ class Backtest:
         parameters: The size of the model that was held out.
         error: The mean absolute relative error of their law, as a fraction.
         best_seen_error: The same for guessing the lowest loss that the smaller runs reached.
+        borrowed: Whether they had under three sizes, so that their law borrowed its size term.
+            The error then says little about a law that was fitted to three.
     """
 
     parameters: float
     error: float
     best_seen_error: float
+    borrowed: bool
 
 
 @dataclass(frozen=True)
@@ -140,8 +143,11 @@ def fit_scaling_law(
     backtest, smaller = None, train[train.N.max() > train.N]
     if _points(smaller) >= _unknowns(smaller):
         target = train[target_rows(train)]
-        guesses = (guess(target.N, target.D) for guess in (_fit(smaller), best_seen(smaller)))
-        backtest = Backtest(float(target.N[0]), *(method.are(g, target.loss) for g in guesses))
+        fitted, naive = (
+            method.are(guess(target.N, target.D), target.loss)
+            for guess in (_fit(smaller), best_seen(smaller))
+        )
+        backtest = Backtest(float(target.N[0]), fitted, naive, borrowed=len(smaller.sizes) < 3)
     predicted = law(rows.N, np.where(rows.D > 0, rows.D, np.nan))
     frame = with_columns(read.frame, predicted=predicted, used=used)
     return ScalingFit(law, frame, backtest, train, resamples, seed)
