@@ -79,7 +79,7 @@ def test_a_notebook_computes_only_when_asked(sandbox):
 def test_changed_arithmetic_fails_both_nbval_and_the_staleness_test(sandbox):
     shutil.copy(paths.ROOT / "tests/test_results.py", sandbox.root)
     nbval = ("--nbval", "--nbval-current-env", "notebooks/mnar-transfer.ipynb", "--color=no")
-    staleness = ("test_results.py", "-k", "not_stale")
+    staleness = ("test_results.py", "-k", "not_stale and mnar")
     method = "lib/icml25/papers/mnar_transfer/method.py"
 
     sandbox.edit(method, "NEGLIGIBLE = 1e-10", "NEGLIGIBLE = 1e-10  # a comment changes nothing")
