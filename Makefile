@@ -5,7 +5,7 @@ BIN := .venv/bin
 .PHONY: reproduce test check lint book lab constraints
 .NOTPARALLEL:
 
-reproduce: .venv/.notebooks
+reproduce: .venv/.notebooks .venv/.models
 	$(BIN)/icml25 run --all --profile quick --out runs/quick
 
 test: lint book

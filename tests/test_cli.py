@@ -91,6 +91,16 @@ def test_no_notebook_needs_no_jupyter(sandbox):
 
 
 @pytest.mark.slow
+def test_a_missing_extra_is_named_and_spoils_no_other_paper(sandbox):
+    sandbox.add_paper("heavy", "import torch")
+    (sandbox.root / "lib/torch.py").write_text("raise ModuleNotFoundError(name='torch')")
+    assert '".[models]"' in sandbox.run("run", "heavy", status=2)
+    listed = {entry["slug"]: entry for entry in json.loads(sandbox.run("list", "--json"))}
+    assert "needs torch" in listed["heavy"]["unavailable"]
+    assert listed["online-conformal"]["reads_data"]
+
+
+@pytest.mark.slow
 def test_the_notebook_runs_in_this_interpreter_whatever_kernels_are_installed(sandbox):
     kernel = sandbox.root / "jupyter/kernels/python3"
     kernel.mkdir(parents=True)

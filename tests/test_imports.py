@@ -15,7 +15,7 @@ MODULES = {
 }
 LAYERS = [
     {"errors"},
-    {"atomic"},
+    {"atomic", "extras"},
     {"data", "nn", "plotting"},
     {"harness"},
     {"papers"},

@@ -41,24 +41,14 @@ def list_papers(
     as_json: Annotated[bool, typer.Option("--json", help="Print a JSON list.")] = False,
 ) -> None:
     """List the papers, with their profiles and settings."""
-    entries: list[dict[str, Any]] = [
-        {
-            "slug": study.slug,
-            "title": study.title,
-            "profiles": list(study.profiles),
-            "settings": study.defaults(),
-            "claims": [claim.id for claim in study.claims],
-            "reads_data": study.own_data is not None,
-        }
-        for study in _studies(None, True)
-    ]
+    entries = [_describe(slug) for slug in papers.slugs()]
     if as_json:
         print(json.dumps(entries, indent=1))
         return
     for entry in entries:
-        print(f"{entry['slug']:<18}{entry['title']}")
-        print(f"{'':<18}profiles: {', '.join(entry['profiles'])}")
-        print(f"{'':<18}settings: {', '.join(entry['settings'])}")
+        print(f"{entry['slug']:<18}{entry.get('title') or entry['unavailable']}")
+        for key in ("profiles", "settings") if "title" in entry else ():
+            print(f"{'':<18}{key}: {', '.join(entry[key])}")
 
 
 @app.command()
@@ -84,14 +74,18 @@ def run(
 ) -> None:
     """Run studies and their chapters, computing only the trials that the store lacks."""
     from icml25.harness import batch, pages
+    from icml25.harness.pool import Resources
 
     studies = _studies(slugs, every)
     if data and (others := [study.slug for study in studies if not study.own_data]):
-        readers = ", ".join(study.slug for study in _studies(None, True) if study.own_data)
+        readers = ", ".join(
+            e["slug"] for e in map(_describe, papers.slugs()) if e.get("reads_data")
+        )
         raise InputError(f"{others[0]} does not read --data. Choose from: {readers}.")
     out = (out or Path("runs", profile)).expanduser()
     changes = batch.parse_settings(settings or [])
-    request = batch.Request(profile, out, seeds, changes, data, workers, device, not no_notebook)
+    resources = Resources(workers, device)
+    request = batch.Request(profile, out, seeds, changes, data, resources, not no_notebook)
     jobs = {job.plan.study.slug: job for job in batch.prepare(studies, request)}
     failures = _each(jobs, lambda job: _summary(batch.perform(job)))
     print(f"Open {pages.write_index(out, failures)}")
@@ -102,25 +96,31 @@ def run(
 def record(slugs: Slugs = None, every: Every = False, workers: Workers = None) -> None:
     """Run full studies into results/, and refresh their notebooks' outputs."""
     from icml25.harness import notebooks, records
+    from icml25.harness.pool import Resources
+
+    resources = Resources(workers)
 
     def record_one(study: "Study") -> str:
-        recorded = records.record(study, workers)
+        recorded = records.record(study, resources)
         notebooks.refresh_outputs(study.slug)
         return _summary(recorded)
 
     notebooks.check_installed()
-    _for_studies(slugs, every, record_one, workers)
+    _for_studies(slugs, every, record_one)
 
 
 @app.command()
 def verify(slugs: Slugs = None, every: Every = False, workers: Workers = None) -> None:
     """Recompute one seed of every arm, and re-stamp the record if they match it."""
     from icml25.harness import records
+    from icml25.harness.pool import Resources
+
+    resources = Resources(workers)
 
     def verify_one(study: "Study") -> str:
-        return "all {arms} arms match the record {match}".format(**records.verify(study, workers))
+        return "all {arms} arms match the record {match}".format(**records.verify(study, resources))
 
-    _for_studies(slugs, every, verify_one, workers)
+    _for_studies(slugs, every, verify_one)
 
 
 @app.command()
@@ -149,18 +149,28 @@ def main() -> None:
         sys.exit(2 if isinstance(error, InputError) else 1)
 
 
+def _describe(slug: str) -> dict[str, Any]:
+    try:
+        study = papers.load_study(slug)
+    except InputError as missing_extra:
+        return {"slug": slug, "unavailable": str(missing_extra)}
+    return {
+        "slug": slug,
+        "title": study.title,
+        "profiles": list(study.profiles),
+        "settings": study.defaults(),
+        "claims": [claim.id for claim in study.claims],
+        "reads_data": study.own_data is not None,
+    }
+
+
 def _studies(slugs: list[str] | None, every: bool) -> list["Study"]:
     if every == bool(slugs):
         raise InputError(f"Give either --all or papers from: {', '.join(papers.slugs())}.")
     return [papers.load_study(slug) for slug in dict.fromkeys(slugs or papers.slugs())]
 
 
-def _for_studies(
-    slugs: list[str] | None, every: bool, work: Callable[["Study"], str], workers: int | None = None
-) -> None:
-    from icml25.harness.running import check_options
-
-    check_options(workers, "auto")
+def _for_studies(slugs: list[str] | None, every: bool, work: Callable[["Study"], str]) -> None:
     failures = _each({study.slug: study for study in _studies(slugs, every)}, work)
     raise typer.Exit(1 if failures else 0)
 

@@ -10,6 +10,7 @@ from sandbox import wait_until
 
 pytestmark = pytest.mark.slow
 
+TOY = "lib/icml25/papers/toy/study.py"
 STUDY_ONLY = ("run", "toy", "--no-notebook", "--workers", 2)
 
 
@@ -90,6 +91,18 @@ def test_two_runs_share_one_store(sandbox):
     assert len(sandbox.trials()) == 40
     assert not list(sandbox.root.glob("runs/**/*.part"))
     assert "40 trials loaded, 0 computed" in sandbox.run(*command, "--no-notebook")
+
+
+def test_a_trial_learns_the_device_and_the_report_names_torch(sandbox):
+    sandbox.edit(
+        TOY, "import numpy as np", "import numpy as np\nfrom icml25.harness import machine"
+    )
+    sandbox.edit(TOY, '"diverged": np.inf', '"device": machine.device()')
+    sandbox.run(*STUDY_ONLY, "--device", "cpu", "--out", "asked")
+    assert set(sandbox.trials("asked/toy")["device"]) == {"cpu"}
+    assert "torch" not in sandbox.report("asked/toy")["provenance"]["versions"]
+    sandbox.run(*STUDY_ONLY)  # auto has to ask PyTorch
+    assert "torch" in sandbox.report()["provenance"]["versions"]
 
 
 def test_damaged_trials_are_recomputed(sandbox):

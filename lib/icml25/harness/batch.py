@@ -11,8 +11,9 @@ from icml25.data.checks import one_of
 from icml25.data.export import write_csv
 from icml25.errors import InputError
 from icml25.harness import notebooks, pages
+from icml25.harness.pool import Resources
 from icml25.harness.report import write_report
-from icml25.harness.running import Run, check_options, check_output, run_study
+from icml25.harness.running import Run, check_output, run_study
 from icml25.harness.study import Plan, Study
 
 FROM_THE_NOTEBOOK = ("notebook.ipynb", "notebook.html")
@@ -27,8 +28,7 @@ class Request:
     seeds: int | None
     settings: Mapping[str, str]
     data: Path | None
-    workers: int | None
-    device: str
+    resources: Resources
     notebook: bool
 
 
@@ -43,7 +43,6 @@ class Job:
 
 def prepare(studies: Sequence[Study], request: Request) -> list[Job]:
     """Raise `InputError` for whatever is wrong, before any trial runs or any file is written."""
-    check_options(request.workers, request.device)
     known = {study.slug: study.defaults(request.profile) for study in studies}
     for name in request.settings:
         one_of("setting", name, tuple(dict.fromkeys(n for names in known.values() for n in names)))
@@ -69,7 +68,7 @@ def parse_settings(pairs: Sequence[str]) -> dict[str, str]:
 def perform(job: Job) -> Run:
     """Run the study, then execute the chapter on its trials."""
     plan, request = job.plan, job.request
-    run = run_study(plan, request.out, request.workers)
+    run = run_study(plan, request.out, request.resources)
     folder = request.out / plan.study.slug
     if job.your_data is not None:
         write_csv(job.your_data, folder / "your_data.csv")
@@ -84,8 +83,8 @@ def perform(job: Job) -> Run:
         "store": str(request.out.absolute()),
         "seeds": request.seeds,
         "settings": {k: list(v) if isinstance(v, tuple) else v for k, v in changed.items()},
-        "device": request.device,
-        "workers": request.workers,
+        "device": request.resources.device,
+        "workers": request.resources.workers,
     } | ({"data": str(request.data.absolute())} if request.data else {})
     try:
         chapter = notebooks.read_chapter(plan.study.slug)

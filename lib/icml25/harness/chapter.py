@@ -15,7 +15,8 @@ from matplotlib.figure import Figure
 from icml25.data.export import write_csv
 from icml25.errors import InputError
 from icml25.harness import pages, paths, records
-from icml25.harness.running import Run, check_options, run_study
+from icml25.harness.pool import Resources
+from icml25.harness.running import Run, run_study
 from icml25.harness.study import Study
 
 DOTS_PER_INCH = 150
@@ -37,17 +38,17 @@ def open_study(
     """
     if scheduler is not None:
         raise InputError("This release runs trials on the local machine only: set scheduler=None.")
-    check_options(workers, device)
+    resources = Resources(workers, device)
     plan = study.plan(profile, seeds, _settings(settings))
     record = records.load_record(study)
     if stale := records.staleness(study, record):
         say(f"> **{stale}** Until then, the recorded figures are those of the earlier code.")
     if store is not None:
-        run = run_study(plan, Path(str(store)).expanduser(), workers)
+        run = run_study(plan, Path(str(store)).expanduser(), resources)
     elif plan.is_recorded_study:
         run = record
     else:
-        run = run_study(plan, Path("runs", profile), workers, reuse=paths.RESULTS)
+        run = run_study(plan, Path("runs", profile), resources, reuse=paths.RESULTS)
     print(f"{'The recorded full study' if run is record else f'A {profile} run'}: {run.counts}.")
     return run, record
 

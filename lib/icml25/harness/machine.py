@@ -2,14 +2,21 @@
 
 import importlib.metadata
 import importlib.util
+import os
 import platform
 import re
+import sys
 from functools import cache
 from pathlib import Path
 
 from icml25.errors import InputError
 
 LIBRARIES = ("icml25", "numpy", "scipy", "pandas", "numba", "highspy")
+OPTIONAL = {"torch": "torch", "transformers": "transformers", "sklearn": "scikit-learn"}
+DEVICE_VARIABLE = "ICML25_DEVICE"  # how a worker learns of --device
+
+_version = cache(importlib.metadata.version)
+_devices_used: set[str] = set()
 
 
 @cache
@@ -23,11 +30,24 @@ def hardware() -> str:
     return ", ".join([name, *model, f"{platform.system()} {platform.machine()}"])
 
 
-@cache
 def versions() -> dict[str, str]:
     """The versions of Python and of the libraries that do the arithmetic."""
-    libraries = {name: importlib.metadata.version(name) for name in LIBRARIES}
-    return {"python": platform.python_version(), **libraries}
+    used = (*LIBRARIES, *(name for module, name in OPTIONAL.items() if module in sys.modules))
+    return {"python": platform.python_version(), **{name: _version(name) for name in used}}
+
+
+def device() -> str:
+    """The PyTorch device for a trial. `auto` is a CUDA device if there is one, or else the CPU."""
+    asked = os.environ.get(DEVICE_VARIABLE, "auto")
+    if asked == "auto":
+        asked = "cuda" if importlib.import_module("torch").cuda.is_available() else "cpu"
+    _devices_used.add(asked)
+    return asked
+
+
+def used_hardware() -> str:
+    """The processor, and any accelerator that `device` has handed to this process's trials."""
+    return " + ".join([hardware(), *sorted(_devices_used - {"cpu"})])
 
 
 def check_device(device: str) -> None:

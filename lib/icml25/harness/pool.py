@@ -8,10 +8,12 @@ import traceback
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from concurrent.futures.process import BrokenProcessPool
+from dataclasses import dataclass
 
 import numpy as np
 import psutil
 
+from icml25.data.checks import whole_number
 from icml25.errors import RunError
 from icml25.harness import machine
 from icml25.harness.trials import Result, Trial
@@ -21,8 +23,21 @@ ONE_THREAD = {
 } | {"VECLIB_MAXIMUM_THREADS": "1"}
 
 
+@dataclass(frozen=True)
+class Resources:
+    """What trials may use: a number of worker processes, by default one a core, and a device."""
+
+    workers: int | None = None
+    device: str = "auto"
+
+    def __post_init__(self) -> None:
+        if self.workers is not None:
+            whole_number("workers", self.workers, 1)
+        machine.check_device(self.device)
+
+
 def run_trials(
-    trials: Sequence[Trial], workers: int | None, finished: Callable[[Result], None]
+    trials: Sequence[Trial], resources: Resources, finished: Callable[[Result], None]
 ) -> None:
     """Compute `trials`, calling `finished` with each as it ends. No worker outlives the call.
 
@@ -31,10 +46,10 @@ def run_trials(
     import loky
 
     executor = loky.ProcessPoolExecutor(
-        max_workers=min(workers or loky.cpu_count(), len(trials)),
+        max_workers=min(resources.workers or loky.cpu_count(), len(trials)),
         initializer=_start_worker,
         initargs=(os.getpid(),),
-        env=ONE_THREAD,
+        env=ONE_THREAD | {machine.DEVICE_VARIABLE: resources.device},
     )
     try:
         pending: set[Future[Result]] = {executor.submit(compute, trial) for trial in trials}
@@ -66,7 +81,7 @@ def compute(trial: Trial) -> Result:
         metrics=metrics,
         arrays={name: np.asarray(array) for name, array in outcome.arrays.items()},
         seconds=round(time.perf_counter() - start, 3),
-        hardware=machine.hardware(),
+        hardware=machine.used_hardware(),
         versions=machine.versions(),
     )
 

@@ -9,6 +9,7 @@ import numpy as np
 from icml25.errors import RunError
 from icml25.harness import paths
 from icml25.harness.fingerprint import fingerprint
+from icml25.harness.pool import Resources
 from icml25.harness.report import build_report, read_report, write_report
 from icml25.harness.running import Run, compute_trials, fill_store
 from icml25.harness.store import Store
@@ -51,11 +52,11 @@ def staleness(study: Study, record: Run) -> str | None:
     return None
 
 
-def record(study: Study, workers: int | None = None) -> Run:
+def record(study: Study, resources: Resources) -> Run:
     """Run the full study into `results/`. The old record stays whole until the new one is."""
     plan = study.plan("full")
     store = Store(paths.RESULTS / study.slug, fingerprint(study.package))
-    results, computed = fill_store(plan, store, workers)
+    results, computed = fill_store(plan, store, resources)
     report = build_report(plan, results, store.fingerprint, computed)
     old = read_report(store.folder)
     unchanged = old and not computed and old["provenance"]["fingerprint"] == store.fingerprint
@@ -68,7 +69,7 @@ def record(study: Study, workers: int | None = None) -> Run:
     return Run(results, report, store.folder)
 
 
-def verify(study: Study, workers: int | None = None) -> dict[str, Any]:
+def verify(study: Study, resources: Resources) -> dict[str, Any]:
     """Recompute one seed of every arm and, if all match, re-stamp the record for today's code."""
     plan, old = study.plan("full"), load_record(study)
     recorded = {result.key: result for result in old.results}
@@ -81,7 +82,7 @@ def verify(study: Study, workers: int | None = None) -> dict[str, Any]:
 
     fresh: list[Result] = []
     trials = [plan.trials[seeds[0].key] for seeds in arms.values()]
-    compute_trials(study.slug, trials, workers, fresh.append)
+    compute_trials(study.slug, trials, resources, fresh.append)
     faults = [
         f"  {plan.trials[new.key]}: {', '.join(names)}"
         for new in sorted(fresh, key=lambda result: result.key)

@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from icml25.data import registry
-from icml25.data.checks import whole_number
 from icml25.errors import InputError
-from icml25.harness import machine, paths
+from icml25.harness import paths
 from icml25.harness.fingerprint import fingerprint
-from icml25.harness.pool import run_trials
+from icml25.harness.pool import Resources, run_trials
 from icml25.harness.report import Report, build_report, write_report
 from icml25.harness.store import Store
 from icml25.harness.study import Plan
@@ -32,13 +31,6 @@ class Run:
         return "{loaded} trials loaded, {computed} computed".format(**self.report["trials"])
 
 
-def check_options(workers: int | None, device: str) -> None:
-    """Refuse a wrong number of workers or a wrong device."""
-    if workers is not None:
-        whole_number("workers", workers, 1)
-    machine.check_device(device)
-
-
 def check_output(out: Path) -> None:
     """Refuse an output folder that cannot be written, or that holds the records."""
     if out.resolve().is_relative_to(paths.RESULTS.resolve()):
@@ -50,19 +42,19 @@ def check_output(out: Path) -> None:
         raise InputError(f"Cannot write to {out}: {error.strerror}.") from None
 
 
-def run_study(plan: Plan, out: Path, workers: int | None = None, reuse: Path | None = None) -> Run:
+def run_study(plan: Plan, out: Path, resources: Resources, reuse: Path | None = None) -> Run:
     """Run `plan` on the store `out`, and write its report. `reuse` is a second store, only read."""
     check_output(out)
     store = Store(out / plan.study.slug, fingerprint(plan.study.package))
     spare = Store(reuse / plan.study.slug, store.fingerprint) if reuse else None
-    results, computed = fill_store(plan, store, workers, spare)
+    results, computed = fill_store(plan, store, resources, spare)
     report = build_report(plan, results, store.fingerprint, computed)
     write_report(store.folder, report, results)
     return Run(results, report, store.folder)
 
 
 def fill_store(
-    plan: Plan, store: Store, workers: int | None, spare: Store | None = None
+    plan: Plan, store: Store, resources: Resources, spare: Store | None = None
 ) -> tuple[Results, int]:
     """The results of all the plan's trials, and how many of them had to be computed."""
     found = {}
@@ -75,12 +67,12 @@ def fill_store(
         found[result.key] = result
 
     missing = [trial for key, trial in plan.trials.items() if key not in found]
-    compute_trials(plan.study.slug, missing, workers, keep)
+    compute_trials(plan.study.slug, missing, resources, keep)
     return Results([found[key] for key in plan.trials]), len(missing)
 
 
 def compute_trials(
-    label: str, trials: Sequence[Trial], workers: int | None, keep: Callable[[Result], None]
+    label: str, trials: Sequence[Trial], resources: Resources, keep: Callable[[Result], None]
 ) -> None:
     """Fetch the data that `trials` read, then compute them behind a progress bar."""
     if not trials:
@@ -93,7 +85,7 @@ def compute_trials(
             keep(result)
             advance()
 
-        run_trials(trials, workers, finished)
+        run_trials(trials, resources, finished)
 
 
 @contextlib.contextmanager

@@ -5,6 +5,7 @@ import pkgutil
 from typing import TYPE_CHECKING
 
 from icml25.errors import InputError
+from icml25.extras import needs_models
 
 if TYPE_CHECKING:
     from icml25.harness.study import Study
@@ -21,4 +22,5 @@ def load_study(slug: str) -> "Study":
     """The `STUDY` in the paper's `study.py`."""
     if slug not in slugs():
         raise InputError(f"Unknown paper {slug!r}. Choose from: {', '.join(slugs())}.")
-    return importlib.import_module(f"{__name__}.{slug.replace('-', '_')}.study").STUDY
+    with needs_models(slug):
+        return importlib.import_module(f"{__name__}.{slug.replace('-', '_')}.study").STUDY
