@@ -99,7 +99,8 @@ def test_other_numbers_settle_an_ambiguous_one(saved):
         ("run,size,loss\na,1,1e999\n", "'1e999' is not"),
         ("run,size,loss\na,1,5%\n", "'5%' is not"),
         ("run,size,loss\na,1,2\nTotal,1,2\n", "row 3.*summary row"),
-        ('run,size,loss\n"a,1,2\nb,1,2\nc",1,2\n', "row 2.*quote"),
+        ('run,size,loss\n"a,1,2\nb,1,2\n', "row 2.*quote"),
+        ('run,size,loss\n"a,1,2\nb,1,2\n"c,1,2\n', "row 2.*quote"),
         (b"\x89PNG\r\n\x1a\n\x00\x81\x8d", "not a table"),
         (b"PK\x03\x04 not a workbook", "as an .xlsx workbook"),
         (b"\xd0\xcf\x11\xe0", "old or encrypted Excel"),
@@ -216,3 +217,13 @@ def test_a_new_column_does_not_replace_the_user_s():
 
 def test_tabs_in_labels_do_not_pass_for_the_separator(saved):
     assert read_matrix(saved(",a\tb,c\nx\ty,1,2\n"), "It").to_numpy().tolist() == [[1, 2]]
+
+
+def test_a_cell_of_several_lines_and_an_optional_column(saved):
+    path = saved('Note,loss\n"one, ""two""\nthree, four, five",1\nsix,x\n')
+    table = read_table(path, {"note": "text"}, {"loss": "text", "absent": "number"})
+    assert table.frame.to_dict("list") == {
+        "note": ['one, "two"\nthree, four, five', "six"],
+        "loss": ["1", "x"],
+    }
+    assert table.row_names == [2, 4]

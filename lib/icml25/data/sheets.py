@@ -96,27 +96,24 @@ def _decode(path: Path, content: bytes) -> str:
 
 
 def _split(path: Path, text: str, separator: str) -> Iterator[Row]:
-    lines: Iterator[str] = io.StringIO(text, newline=None)
-    if separator == " ":
-        lines = (line.lstrip(" ") for line in lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    record: list[str] = []  # the lines of the row being read
+
+    def lines() -> Iterator[str]:
+        for line in io.StringIO(text, newline=None):
+            record.append(line.lstrip(" ") if separator == " " else line)
+            yield record[-1]
+
+    read = partial(csv.reader, delimiter=separator, skipinitialspace=True)
     number = 1
     try:
-        for cells in reader:
-            # A stray quote swallows the rows after it. A real cell of several lines is closed
-            # by a second quote, and does not look like rows of the table.
-            if reader.line_num > number and any(_holds_rows(c, separator, cells) for c in cells):
-                raise csv.Error("a quote opens and takes in the rows below it")
+        for cells in read(lines()):
+            if len(record) > 1:  # a cell of several lines, or a stray quote that swallows rows
+                next(read(record, strict=True))
             yield number, cells
-            number = reader.line_num + 1
+            number += len(record)
+            record.clear()
     except csv.Error as error:
         raise InputError(f"{path}, row {number}: {error}. Check its quotes.") from None
-
-
-def _holds_rows(cell: str, separator: str, row: list[str]) -> bool:
-    later_lines = cell.strip().split("\n")[1:]
-    least = max(len(row) - 1, 1)
-    return separator != " " and any(line.count(separator) >= least for line in later_lines)
 
 
 def _worksheets(path: Path, content: bytes) -> list[Sheet]:

@@ -44,14 +44,17 @@ class Table:
             raise self.error(wrong[0], column, problem)
 
 
-def read_table(source: Source, columns: Mapping[str, Kind]) -> Table:
-    """Read `columns` from a DataFrame, a mapping of columns, or a CSV or xlsx file.
+def read_table(
+    source: Source, columns: Mapping[str, Kind], optional: Mapping[str, Kind] | None = None
+) -> Table:
+    """Read `columns`, and any of `optional`, from a DataFrame, a mapping, or a CSV or xlsx file.
 
     Names match in any letter case. A blank number becomes NaN. Other columns are kept as they are.
     """
     grid = file_grid(source, columns) if is_path(source) else frame_grid(source)
     keys = [column_key(name) for name in grid.header]
     require_columns(grid.name, grid.header, columns)
+    columns = {**columns, **(optional or {})}
     if twice := [name for name in columns if keys.count(name) > 1]:
         raise InputError(f"{grid.name} has two columns named {twice[0]!r}. Rename one.")
     numeric = {i: columns[key] for i, key in enumerate(keys) if columns.get(key, "text") != "text"}

@@ -1,0 +1,110 @@
+"""Bradley-Terry ratings with style control, and their bootstrap."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from scipy.special import expit, log_expit
+
+RIDGE = 0.01  # keeps an unbeaten model finite, and moves no well-tested one
+
+
+@dataclass(frozen=True)
+class Battles:
+    """A row a battle between models `a` and `b`, which are numbered from 0 to `models` - 1.
+
+    `won` is 1 if a won, 0 if b won and 0.5 for a tie. `style` holds a's lead in each style feature.
+    """
+
+    a: np.ndarray
+    b: np.ndarray
+    won: np.ndarray
+    prompt: np.ndarray
+    models: int
+    style: np.ndarray | None = None
+
+
+def fit_logistic(X: np.ndarray, wins: np.ndarray, games: np.ndarray) -> np.ndarray:
+    """The coefficients under which `wins` out of `games` are likeliest."""
+
+    def fit(beta: np.ndarray) -> float:
+        lead = X @ beta
+        likelihood = wins @ log_expit(lead) + (games - wins) @ log_expit(-lead)
+        return likelihood - RIDGE * beta @ beta / 2
+
+    beta = np.zeros(X.shape[1])
+    while True:  # Newton's method
+        p = expit(X @ beta)
+        gradient = X.T @ (wins - games * p) - RIDGE * beta
+        curvature = X.T @ (X * (games * p * (1 - p))[:, None])
+        step = np.linalg.solve(curvature + RIDGE * np.eye(len(beta)), gradient)
+        if gradient @ step < 1e-10 * games.sum():  # little is left to gain
+            return beta + step
+        while fit(beta + step) < fit(beta):
+            step /= 2
+        beta += step
+
+
+class Ratings:
+    """Fits one set of battles again and again, under different weights."""
+
+    def __init__(self, battles: Battles) -> None:
+        self.battles = battles
+        a, b, m = battles.a, battles.b, battles.models
+        if battles.style is None:  # then the battles of one pair are one row of the regression
+            pairs, self._row = np.unique(a * m + b, return_inverse=True)
+            a, b = np.divmod(pairs, m)
+        else:
+            self._row = np.arange(len(a))
+        self._ends = a, b
+        rows, signs = np.tile(np.arange(len(a)), 2), np.repeat([1.0, -1.0], len(a))
+        X = sparse.csr_array((signs, (rows, np.concatenate([a, b]))), shape=(len(a), m))
+        if battles.style is not None:
+            X = sparse.hstack([X, sparse.csr_array(battles.style)], format="csr")
+        self._X = X.toarray() if X.shape[0] * X.shape[1] < 20_000 else X
+
+    def fit(self, baseline: int, weights: np.ndarray | None = None) -> np.ndarray:
+        """Each model's lead over `baseline` in log-odds, then each style feature's worth.
+
+        A model that no chain of weighted battles joins to the baseline has a lead of NaN.
+        """
+        m = self.battles.models
+        weights = np.ones(len(self._row)) if weights is None else weights
+        games = np.bincount(self._row, weights)
+        beta = fit_logistic(self._X, np.bincount(self._row, weights * self.battles.won), games)
+        beta[:m] -= beta[baseline]
+        if not games.all():
+            island = islands(*(end[games > 0] for end in self._ends), m)
+            beta[:m][island != island[baseline]] = np.nan
+        return beta
+
+
+def islands(a: np.ndarray, b: np.ndarray, models: int, *, directed: bool = False) -> np.ndarray:
+    """A label for each model, shared by those that battles join; both ways, if `directed`."""
+    graph = sparse.coo_array((np.ones(len(a)), (a, b)), shape=(models, models))
+    return connected_components(graph, directed=directed, connection="strong")[1]
+
+
+def resampled_weights(
+    groups: np.ndarray, count: int, rng: np.random.Generator
+) -> Iterator[np.ndarray]:
+    """How often each row is in each of `count` bootstrap samples of whole `groups`."""
+    names, group = np.unique(groups, return_inverse=True)
+    for _ in range(count):
+        picks = rng.integers(len(names), size=len(names))
+        yield np.bincount(picks, minlength=len(names))[group].astype(float)
+
+
+def win_rates(
+    battles: Battles, baseline: int, groups: np.ndarray, resamples: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Each model's chance of beating `baseline`, in percent: rows of score, low and high."""
+    ratings, m = Ratings(battles), battles.models
+    leads = [ratings.fit(baseline, w)[:m] for w in resampled_weights(groups, resamples, rng)]
+    draws = 100 * expit(np.array(leads))
+    # A resample that loses a model says nothing of it, and so counts against both ends.
+    low = np.quantile(np.nan_to_num(draws, nan=0), 0.025, axis=0)
+    high = np.quantile(np.nan_to_num(draws, nan=100), 0.975, axis=0)
+    return np.array([100 * expit(ratings.fit(baseline)[:m]), low, high])
