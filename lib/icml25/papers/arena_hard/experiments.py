@@ -51,7 +51,7 @@ def benchmarks(real: bool) -> Outcome:
         ability, models = simulation.abilities(10, rng), [f"model {i}" for i in range(10)]
         sizes = {published.PEOPLE: 400, "Many prompts": 200, "Few prompts": 30}
         boards = {name: simulation.board(ability, np.ones(n), rng, 50) for name, n in sizes.items()}
-    found = {}
+    found: dict[str, float] = {}
     for name, board in boards.items():
         summary = metrics.summary(
             board[:3], boards[published.PEOPLE][:3], board[3] if real else None
@@ -112,7 +112,7 @@ def coverage(draws: int, size: int, seed: int) -> Outcome:
         fought = simulation.battles(ability, np.ones(size), rng)
         groups = fought.prompt, np.arange(len(fought.a))
         ends.append([method.win_rates(fought, 1, g, 200, rng)[1:, 0] for g in groups])
-    low, high = np.moveaxis(ends, -1, 0)
+    low, high = np.moveaxis(np.array(ends), -1, 0)
     covered = (low <= truth) & (truth <= high)
     found = {"truth": truth, "by_prompt": covered[:, 0].mean(), "by_row": covered[:, 1].mean()}
     return Outcome(found, {"ends": np.array(ends, dtype=np.float32), "covered": covered})

@@ -35,16 +35,17 @@ def fit_logistic(X: np.ndarray, wins: np.ndarray, games: np.ndarray) -> np.ndarr
         return likelihood - RIDGE * beta @ beta / 2
 
     beta = np.zeros(X.shape[1])
-    while True:  # Newton's method
+    for _ in range(200):  # Newton's method
         p = expit(X @ beta)
         gradient = X.T @ (wins - games * p) - RIDGE * beta
         curvature = X.T @ (X * (games * p * (1 - p))[:, None])
         step = np.linalg.solve(curvature + RIDGE * np.eye(len(beta)), gradient)
-        if gradient @ step < 1e-10 * games.sum():  # little is left to gain
+        if gradient @ step <= 1e-10 * games.sum():  # little is left to gain
             return beta + step
         while fit(beta + step) < fit(beta):
             step /= 2
         beta += step
+    raise ArithmeticError("The ratings did not converge.")
 
 
 class Ratings:
@@ -76,7 +77,8 @@ class Ratings:
         beta = fit_logistic(self._X, np.bincount(self._row, weights * self.battles.won), games)
         beta[:m] -= beta[baseline]
         if not games.all():
-            island = islands(*(end[games > 0] for end in self._ends), m)
+            a, b = self._ends
+            island = islands(a[games > 0], b[games > 0], m)
             beta[:m][island != island[baseline]] = np.nan
         return beta
 

@@ -30,8 +30,8 @@ def leaderboard(
 ) -> pd.DataFrame:
     """Rank models by their Bradley-Terry chance of beating a baseline, in percent.
 
-    Returns a row a model, best first: `model`, `score`, the 95% interval `low` to `high`, the number
-    of `battles`, and `baseline`, which marks the model that scores 50 by definition.
+    Returns a row a model, best first: `model`, `score`, the 95% interval `low` to `high`, the
+    number of `battles`, and `baseline`, which marks the model that scores 50 by definition.
 
     Args:
         battles: A DataFrame or file with the columns `model_a`, `model_b` and `winner`, which is

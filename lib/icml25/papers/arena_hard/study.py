@@ -74,7 +74,7 @@ def trials(settings: Settings, seeds: Sequence[int]) -> Iterator[Trial]:
 
 
 def over_models(results: Results, statistic: Callable[..., float]) -> Interval:
-    """An interval for a function of the Arena-Hard, MT-Bench and human boards, resampling models."""
+    """An interval, over models, for a function of the Arena-Hard, MT-Bench and human boards."""
     found = results.one("benchmarks").arrays
     rows = np.concatenate([found[name] for name in ("Arena-Hard", "MT-Bench", published.PEOPLE)]).T
     return bootstrap(lambda sample: statistic(*sample.T.reshape(3, 3, -1)), rows, what="models")
@@ -164,7 +164,7 @@ CLAIMS = (
         "AH3",
         "It agrees with people better than MT-Bench does.",
         source="The authors' notebook",
-        published="Agreement 0.904 against 0.695, rank correlation 0.932 against 0.893, on other votes",
+        published="On other votes: agreement 0.904 to 0.695, rank correlation 0.932 to 0.893",
         rule="Against the ratings from 20,000 votes, Arena-Hard has both the higher agreement and "
         "the higher rank correlation, resampling models.",
         data="real",
