@@ -10,6 +10,9 @@ parts:
       - file: notebooks/online-conformal
       - file: notebooks/scaling-laws
       - file: notebooks/mnar-transfer
+  - caption: Language models
+    chapters:
+      - file: notebooks/arena-hard
   - caption: Guides
     chapters:
       - file: book/guides/reading

@@ -9,6 +9,7 @@ import pytest
 
 from icml25 import cli, papers
 from icml25.harness import paths
+from icml25.papers.arena_hard import simulation
 from icml25.papers.online_conformal import streams
 from icml25.papers.scaling_laws import families
 
@@ -130,7 +131,7 @@ def test_the_notebook_runs_in_this_interpreter_whatever_kernels_are_installed(sa
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("slug", ["online-conformal", "scaling-laws", "mnar-transfer"])
+@pytest.mark.parametrize("slug", papers.slugs())
 def test_results_do_not_depend_on_the_number_of_workers(sandbox, slug):
     for workers in (1, 2):
         sandbox.run(
@@ -143,6 +144,8 @@ def test_results_do_not_depend_on_the_number_of_workers(sandbox, slug):
 
 def own_table(slug):
     rng = np.random.default_rng(0)
+    if slug == "arena-hard":
+        return simulation.votes([0, 1], [5, 5], 0, rng, 300).replace("model 1", "=1+1 <script>")
     if slug == "scaling-laws":
         return families.as_table(families.simulate([1e8, 1e9], 0.0, rng))
     return pd.DataFrame(dict(zip(["y", "forecast"], streams.demand(300, 0.9, rng), strict=True)))
@@ -150,7 +153,8 @@ def own_table(slug):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("slug", "column"), [("online-conformal", "upper"), ("scaling-laws", "predicted")]
+    ("slug", "column"),
+    [("online-conformal", "upper"), ("scaling-laws", "predicted"), ("arena-hard", "low")],
 )
 def test_own_data_runs_through_the_chapter(sandbox, slug, column):
     table = own_table(slug).assign(note="=1+1 <script>")
@@ -158,11 +162,11 @@ def test_own_data_runs_through_the_chapter(sandbox, slug, column):
     sandbox.run("run", slug, "--data", "mine.csv", "--seeds", 1)
     folder = sandbox.root / "runs/quick" / slug
     written = pd.read_csv(folder / "your_data.csv")
-    assert len(written) == len(table)
+    assert len(written) == (2 if slug == "arena-hard" else len(table))
     assert written[column].iloc[-1] > 0
-    assert set(written["note"]) == {"'=1+1 <script>"}
+    assert "'=1+1 <script>" in written.to_numpy()
     page = (folder / "notebook.html").read_text(encoding="utf-8")
-    assert f"Wrote {len(table)} rows" in page
+    assert f"Wrote {len(written)} rows" in page
     assert "1+1 <script>" not in page
 
 

@@ -21,6 +21,8 @@ from icml25.harness.trials import Result, Trial
 ONE_THREAD = {
     f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA", "NUMEXPR")
 } | {"VECLIB_MAXIMUM_THREADS": "1"}
+# loky would take a loaded model for a leak, and restart the worker with a warning.
+KEEP_WORKERS = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ def run_trials(
         max_workers=min(resources.workers or loky.cpu_count(), len(trials)),
         initializer=_start_worker,
         initargs=(os.getpid(),),
-        env=ONE_THREAD | {machine.DEVICE_VARIABLE: resources.device},
+        env=ONE_THREAD | KEEP_WORKERS | {machine.DEVICE_VARIABLE: resources.device},
     )
     try:
         pending: set[Future[Result]] = {executor.submit(compute, trial) for trial in trials}

@@ -13,7 +13,7 @@ from icml25.papers.arena_hard.own_data import leaderboard, read_battles
 
 TOY = "toy"
 MODELS = 20
-SHORT = 700  # characters: the most that a small local model is given to read
+SHORT_PROMPT, SHORT_PAIR = 700, 1200  # characters: what a small local model is given to read
 
 
 def _generated_votes(length_bias: float, seed: int) -> pd.DataFrame:
@@ -153,7 +153,7 @@ def local_annotator(model: str, sample: int) -> Outcome:
     """A small model's scores for prompts that BenchBuilder kept, and for everyday ones."""
     rows = _prompts(model != TOY)
     easy = published.easy_prompts() if model != TOY else rows["prompt"][rows["subject"] == "chat"]
-    hard = rows["prompt"][(rows["prompt"].str.len() <= SHORT) & (rows["subject"] != "chat")]
+    hard = rows["prompt"][(rows["prompt"].str.len() <= SHORT_PROMPT) & (rows["subject"] != "chat")]
     hard, annotator = hard.sample(min(sample, len(hard)), random_state=0), _model(model)
     scores = [curation.annotate(list(texts), annotator, False) for texts in (hard, easy)]
     return Outcome(
@@ -178,8 +178,8 @@ def local_judge(model: str, sample: int) -> Outcome:
     )
     pairs = votes.drop_duplicates("pair").set_index("pair").assign(people=share)
     length = (pairs["prompt"] + pairs["answer_a"] + pairs["answer_b"]).str.len()
-    clear = pairs[(length <= SHORT) & (pairs["people"].abs() >= 0.5)]
-    clear = clear.sample(min(sample, len(clear)), random_state=0)
+    clear = pairs[(length <= SHORT_PAIR) & (pairs["people"].abs() >= 0.5)]
+    clear = clear.sample(sample, random_state=0)
     answers = pd.concat(
         clear.assign(question_id=clear.index, model=side, answer=clear[f"answer_{side}"])
         for side in "ab"

@@ -27,14 +27,14 @@ class Settings:
     size: int = CLAIMED_SIZE
     resamples: int = 1000
     draws: int = 20
-    sample: int = 80
+    sample: int = 60
     real_data: bool = True
 
     def __post_init__(self) -> None:
         whole_number("size", self.size, 10, 2000)
         whole_number("resamples", self.resamples, 20, 100_000)
         whole_number("draws", self.draws, 1, 10_000)
-        whole_number("sample", self.sample, 3, 500)
+        whole_number("sample", self.sample, 3, 100)
 
 
 def trials(settings: Settings, seeds: Sequence[int]) -> Iterator[Trial]:

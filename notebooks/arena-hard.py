@@ -1,0 +1,540 @@
+# ---
+# jupyter:
+#   jupytext:
+#     cell_metadata_filter: tags,jupyter,-all
+#     formats: ipynb,py:percent
+#     notebook_metadata_filter: kernelspec,jupytext,-jupytext.text_representation.jupytext_version
+#     text_representation:
+#       extension: .py
+#       format_name: percent
+#       format_version: '1.3'
+#   kernelspec:
+#     display_name: Python 3 (ipykernel)
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Building a benchmark: Arena-Hard
+#
+# Tianle Li, Wei-Lin Chiang, Evan Frick, Lisa Dunlap, Tianhao Wu, Banghua Zhu, Joseph E. Gonzalez and
+# Ion Stoica.
+# [*From Crowdsourced Data to High-Quality Benchmarks: Arena-Hard and BenchBuilder Pipeline*](https://proceedings.mlr.press/v267/li25h.html).
+# ICML 2025, PMLR 267, pages 34209–34231.
+#
+# The most trusted way to rank chat models is to let thousands of people vote, and that is slow.
+# The paper aims at the same ranking with no voter at all. Its pipeline, **BenchBuilder**, has a
+# language model sift a crowd's prompts for the hard ones. A second model judges the answers to
+# them. The result is **Arena-Hard**, a benchmark of 500 prompts. The paper also asks how we would
+# know that a benchmark is good, and answers with measures that take its error bars seriously.
+#
+# You need to know logistic regression, and what a bootstrap interval is.
+
+# %% tags=["parameters", "remove-cell"]
+profile = "full"  # or "quick"
+store = None  # a folder of trials; None opens the recorded study
+seeds = None  # how many seeds
+settings = {}  # such as {"resamples": 200}
+device = "auto"
+workers = None
+scheduler = None
+data = None  # your own table, with the columns model_a, model_b and winner
+
+# %%
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from icml25.harness import chapter
+from icml25.papers.arena_hard import figures, method, metrics, simulation
+
+rng = np.random.default_rng(0)
+ability = simulation.abilities(16, rng)  # simulated models, so we know the truth
+hard = simulation.board(ability, np.full(500, 1.0), rng)
+
+title = "A good benchmark puts daylight between models"
+chapter.show(figures.boards(title, {"500 hard prompts": hard}))
+
+# %% [markdown]
+# ## The problem
+#
+# Why not take 500 prompts from the crowd at random? Because most of them are easy. Every model can
+# say hello, so on such a prompt the better answer is a matter of luck.
+#
+# We simulate this with one number a prompt. Model $m$ has an **ability** $\theta_m$, and prompt $k$
+# has a **discrimination** $\kappa_k$. The quality of an answer is $\kappa_k \theta_m$ plus luck. A
+# judge compares each model's answer with that of one fixed **baseline** model, and we count wins.
+# Here are the same models on prompts of low discrimination, and on too few good ones.
+
+# %%
+attempts = {
+    "500 easy": simulation.board(ability, np.full(500, 0.15), rng),
+    "40 hard": simulation.board(ability, np.full(40, 1.0), rng),
+}
+title = "Easy prompts, or too few, leave close models tied"
+chapter.show(figures.boards(title, attempts))
+
+for name, board in (attempts | {"500 hard": hard}).items():
+    print(
+        f"{name}: rank correlation with the truth {metrics.spearman(board[0], ability):.2f}"
+    )
+
+# %% [markdown]
+# The usual way to praise a benchmark is its rank correlation with a trusted ranking. It stays high
+# here, because the best and the worst models are easy to order. But you run a benchmark to choose
+# between two models that are close, and on that, these two have little to say. We need better
+# prompts, and a measure that notices the difference.
+#
+# ## The theory
+#
+# The formulas are those of the authors' code. The derivations are this book's own.
+#
+# ### From battles to scores
+#
+# One comparison of two answers is a **battle**. The **Bradley–Terry model** gives each language
+# model a rating $\beta$, and says that the odds of winning depend only on the difference:
+#
+# $$ P(a \text{ beats } b) = \sigma(\beta_a - \beta_b), \qquad \sigma(x) = \frac1{1 + e^{-x}}. \tag{1} $$
+#
+# That is a logistic regression, with a feature of $+1$ for model $a$ and $-1$ for model $b$. Let the
+# outcome $y$ be 1 for a win, 0 for a loss and ½ for a tie. Setting the log-likelihood's derivative
+# in $\beta_a$ to zero says that each model's expected wins equal its actual wins:
+#
+# $$ \sum_{\text{battles of } a} \bigl(y - \sigma(\beta_a - \beta_b)\bigr) = 0. \tag{2} $$
+#
+# A model's **score** is its chance of beating the baseline, $\sigma(\beta_a - \beta_0)$. If it meets
+# nobody else, every term of (2) has that same chance in it, so the score is just its share of wins.
+# The model earns its keep when opponents vary, or when we add more features.
+
+# %%
+battles = simulation.battles(ability, np.ones(500), rng)
+baseline = len(ability) // 2
+scores = expit(method.Ratings(battles).fit(baseline))
+
+shares = pd.Series(battles.won).groupby(battles.a).mean()
+assert np.allclose(scores[shares.index], shares, atol=1e-3)  # (2)
+print(f"The best model scores {scores[-1]:.1%}, and won {shares.iloc[-1]:.1%}")
+
+# %% [markdown]
+# Equation (2) has no finite solution for a model that never loses, so we add a tiny penalty on
+# $\beta^2$. And two groups of models that never meet cannot be compared at all.
+#
+# ### A judge's biases
+#
+# Model judges tend to favour the answer that they read first. Suppose that this adds $\delta$ to the
+# log-odds, when the true lead is $\Delta$. The paper judges every pair twice, once in each order.
+# The average is then
+#
+# $$ \tfrac12\,\sigma(\Delta + \delta) + \tfrac12\,\sigma(\Delta - \delta), \tag{3} $$
+#
+# which is exactly ½ when $\Delta = 0$, and rises with $\Delta$. The bias no longer picks a winner. It
+# only pulls every score toward 50.
+
+# %%
+lead = np.array([-1.0, 0.0, 1.0])
+both = (expit(lead + 1) + expit(lead - 1)) / 2  # (3), with a bias of 1
+assert np.isclose(both[1], 0.5) and np.all(np.diff(both) > 0)
+table = {"Fair": expit(lead), "Always first": expit(lead + 1), "Both orders": both}
+chapter.show_table(pd.DataFrame(table, index=["Worse", "Equal", "Better"]), digits=2)
+
+# %% [markdown]
+# Judges also like long answers with headers and lists. Swapping cannot cure that, since the long
+# answer is long in both orders. So **style control** adds it to the regression:
+#
+# $$ P(a \text{ beats } b) = \sigma\bigl(\beta_a - \beta_b + \gamma \cdot z\bigr), \qquad
+#    z_{\text{length}} = \frac{\text{length}_a - \text{length}_b}{\text{length}_a + \text{length}_b}. \tag{4} $$
+#
+# Three more entries of $z$ compare the density of headers, list items and bold text. The ratings
+# now say who would win at $z = 0$, between answers of equal style.
+
+# %%
+from icml25.papers.arena_hard import leaderboard
+
+skill, words = np.array([0, 0.5, -0.5, 1]), [50, 25, 150, 50]
+votes = simulation.votes(skill, words, length_bias=3, rng=rng, count=6000)
+plain = leaderboard(votes, "model 0", resamples=100)
+controlled = leaderboard(votes, "model 0", style=True, resamples=100)
+
+found = controlled.sort_values("model")["score"]
+assert np.allclose(found, 100 * expit(skill), atol=5)  # (4)
+chapter.show(figures.style_control(plain, controlled, skill))
+
+# %% [markdown]
+# This works here because length is pure padding. If longer answers are truly better, style control
+# removes that merit too.
+#
+# ### Measuring a benchmark
+#
+# Give each score a 95% bootstrap interval. For a pair of models, let $o_{ij}$ be $+1$ if $i$'s
+# interval lies wholly above $j$'s, $-1$ if wholly below, and 0 if they overlap. Let $o^*_{ij}$ be the
+# same for a trusted reference. The paper's first two measures are
+#
+# $$ \text{separability} = \operatorname*{mean}_{\text{all pairs}} |o_{ij}|, \qquad
+#    \text{agreement} = \operatorname*{mean}_{\text{pairs with } o^*_{ij} \ne 0} o_{ij}\, o^*_{ij}. \tag{5} $$
+#
+# Separability rewards confidence, even when it is wrong. Agreement pays $+1$ for a confident right
+# answer, $-1$ for a confident wrong one, and nothing for a shrug.
+#
+# The third measure has no threshold. If scores $S$ are about normal with variances $v$, the
+# benchmark's own belief that $i$ is better is $f_{ij}$, with $\Phi$ the normal distribution function.
+# The **Brier score** is the squared error of that belief, so lower is better:
+#
+# $$ f_{ij} = \Phi\Bigl(\frac{S_i - S_j}{\sqrt{v_i + v_j}}\Bigr), \qquad
+#    \text{Brier} = \operatorname*{mean}_{\text{all pairs}}
+#    \bigl(f_{ij} - \mathbf 1\{i \text{ is truly better}\}\bigr)^2. \tag{6} $$
+
+# %%
+truth = np.array([ability] * 3)  # a reference with intervals of no width
+rows = {
+    name: metrics.summary(b, truth)
+    for name, b in (attempts | {"500 hard": hard}).items()
+}
+chapter.show_table(pd.DataFrame(rows).T, digits=2)
+
+# %% [markdown]
+# The rank correlation (`spearman`) barely tells the three apart. The other measures do.
+#
+# ### Why hard prompts are worth so much
+#
+# Near an even match, the gap between two models' scores grows in proportion to
+# $\kappa\,|\theta_i - \theta_j|$. The intervals of $n$ prompts have a width in proportion to
+# $1/\sqrt n$. So the pair is separated when
+#
+# $$ \kappa\,\sqrt n\;|\theta_i - \theta_j| > \text{a constant}. \tag{7} $$
+#
+# Only $\kappa\sqrt n$ matters. Prompts that discriminate twice as well do the work of four times as
+# many, at a quarter of the judge's bill.
+
+# %%
+found = []
+for kappa, n in [(0.2, 1600), (0.4, 400), (0.2, 400)]:
+    runs = [simulation.board(ability, np.full(n, kappa), rng, 60) for _ in range(5)]
+    found.append(np.mean([metrics.separability(board) for board in runs]))
+    print(f"Discrimination {kappa}, {n} prompts: separability {found[-1]:.0%}")
+assert abs(found[0] - found[1]) < 0.07 < found[1] - found[2]  # (7)
+
+# %% [markdown]
+# ## The method
+#
+# We cannot see a prompt's discrimination without running many models on it. BenchBuilder bets that
+# a language model can guess it from the prompt alone.
+#
+# 1. **Cluster.** Embed the prompts, and group them into topics.
+# 2. **Annotate.** A model marks each prompt for seven qualities: specificity, domain knowledge,
+#    complexity, problem solving, creativity, technical accuracy and real-world use. The count is its
+#    score.
+# 3. **Select, twice.** A cheap annotator drops prompts under 5 and topics that average under 3. A
+#    strong one scores the rest, and keeps those with 6 or more in topics that average 6 or more.
+# 4. **Sample evenly** across the surviving topics, so that no popular subject takes over.
+
+# %%
+from icml25.papers.arena_hard import curation, judging
+
+chapter.show_source(curation.survivors, curation.sample_evenly)
+
+# %% [markdown]
+# Here it is on a simulated crowd, where qualities partly predict discrimination and both annotators
+# make mistakes.
+
+# %%
+pool = simulation.prompt_pool(link=0.5, rng=rng)
+chosen = simulation.curated(pool, 500, rng)
+chapter.show(figures.selection(pool, chosen))
+print(
+    f"{len(chosen)} of {len(pool.topic):,} prompts, in {len(set(pool.topic[chosen]))} topics"
+)
+
+# %% [markdown]
+# Then comes judging. Each verdict has five levels, from "much worse" to "much better". A strong win
+# counts as three wins, and a tie as half of one. The ratings are fitted by Newton's method, whose
+# gradient is the left side of (2).
+
+# %%
+chapter.show_source(judging.to_games, method.fit_logistic)
+
+# %% [markdown]
+# ## The reproduction
+#
+# We cannot rerun GPT-4 as the judge, so we work from three kinds of evidence. The authors released
+# judged battles for two models, and bootstrap statistics for 20 models on three benchmarks and in
+# Chatbot Arena, where people vote. The LLMFAO data set has crowd workers and two model judges voting
+# on the same answers of 59 models. And curation we test in simulation.
+
+# %%
+from icml25.papers.arena_hard.study import STUDY
+
+run, record = chapter.open_study(
+    STUDY, profile, store, seeds, settings, device, workers, scheduler
+)
+chapter.show_verdicts(run, record)
+
+# %% [markdown]
+# ### The official scores (AH1)
+#
+# These are win rates against `gpt-4-0314`, with 95% intervals, in the recorded full study. We return
+# to the two kinds of interval in "One step beyond".
+
+# %%
+chapter.show_table(figures.official_table(record.results))
+
+# %% [markdown]
+# ### Three benchmarks, measured (AH2, AH3)
+
+# %%
+chapter.show(figures.benchmarks(run.results))
+
+# %% [markdown]
+# Below, the paper's rows are from the authors' notebook, and ours from the recorded full study. Their
+# last three columns use human ratings that were not released. Ours use the ratings from 20,000 votes
+# that were.
+
+# %%
+chapter.show_table(figures.beside_published(record.results))
+
+# %% tags=["remove-input"]
+from icml25.harness.chapter import claim, measured, say
+from icml25.papers.arena_hard import study
+
+ah1, ah2, ah3, ah4, ah5 = (claim(record, f"AH{i}") for i in range(1, 6))
+boards = record.results.one("benchmarks").metrics
+apart = {
+    name: round(190 * boards[f"{name} separability"]) for name in figures.PUBLISHED
+}
+say(f"""
+    In the recorded full study, Arena-Hard separates {apart["Arena-Hard"]} of the 190 pairs, and
+    MT-Bench {apart["MT-Bench"]}. That is {ah2["estimate"]:.1f} times as many, so AH2 is
+    **{ah2["verdict"]}**. These files do not give the abstract's 3 times. AlpacaEval, with 805
+    prompts, separates {apart["AlpacaEval LC"]}.
+
+    Arena-Hard's agreement with people is above MT-Bench's by {measured(ah3["conditions"][0])}, and its
+    rank correlation by {measured(ah3["conditions"][1])}. AH3 asks for both, and is
+    **{ah3["verdict"]}**. The contrast is the paper's own point: 20 models are enough to show the
+    difference in agreement, and rank correlation can hardly see it.
+""")
+
+# %% [markdown]
+# ### Can a model stand in for people? (AH4)
+
+# %%
+chapter.show(figures.judges(run.results))
+
+# %% tags=["remove-input"]
+styled = {
+    v: record.results.one("judge_against_people", voter=v, style=True).metrics
+    for v in study.JUDGES
+}
+gpt4, gpt3 = styled.values()
+say(f"""
+    In the recorded full study, the rank correlation with the crowd is {measured(ah4["conditions"][0])}
+    for GPT-4 and {measured(ah4["conditions"][1])} for GPT-3. With only {gpt4["prompts"]} prompts the
+    intervals are wide, and AH4 is **{ah4["verdict"]}**. These are short, mostly easy prompts, judged
+    in one order, so they are far from the setting of the paper's 98.6%.
+
+    With style control on both sides, the correlations are {gpt4["spearman"]:.2f} and
+    {gpt3["spearman"]:.2f}. A typical lead in length is worth {gpt4["judge_length"]:+.2f} in log-odds to
+    GPT-4, {gpt3["judge_length"]:+.2f} to GPT-3, and {gpt4["people_length"]:+.2f} to the crowd. The
+    answer on the left takes {gpt3["judge_first_wins"]:.0%} of GPT-3's votes and
+    {gpt4["judge_first_wins"]:.0%} of GPT-4's, against {gpt4["people_first_wins"]:.0%} of the crowd's.
+    So each judge has its own biases, and GPT-4 here prefers the shorter answer.
+""")
+
+# %% [markdown]
+# ### Does curation help? (AH5)
+#
+# The **link** says how strongly a prompt's qualities predict its discrimination. At a link of 0.5, a
+# prompt with all seven discriminates $e$ times as well as one with none. At 0 they say nothing.
+
+# %%
+chapter.show(figures.curation(run.results))
+
+# %% tags=["remove-input"]
+none, right = (
+    study.gain(record.results, 0.0),
+    study.gain(record.results, 0.5, "agreement"),
+)
+say(f"""
+    In the recorded full study, at a link of 0.5, curation adds {measured(ah5, ".1f")} points of
+    separability, and {right.estimate:.1f} points of agreement with the true order. With no link the change is
+    {none.estimate:+.1f}. AH5 is **{ah5["verdict"]}**, but it is synthetic. It shows that the two passes
+    survive noisy annotators, and not that the seven qualities are the right ones.
+""")
+
+# %% [markdown]
+# ### The real pipeline, with very small models
+#
+# Last, we run each stage on real text, with models that fit on a laptop. All their labels are
+# model-labelled. The judges get short LLMFAO pairs on which the crowd had a clear favourite.
+
+# %%
+chapter.show(figures.small_judges(run.results))
+
+# %% tags=["remove-input"]
+encoder, words = (trial.metrics for trial in record.results.select("topics"))
+t5, smol = (trial.metrics for trial in record.results.select("local_judge"))
+marks = [trial.metrics for trial in record.results.select("local_annotator")]
+say(f"""
+    Arena-Hard has two prompts in each of 250 topics. In the recorded full study, with the MiniLM
+    encoder, a prompt's nearest neighbour is its partner {encoder["nearest_shares_topic"]:.0%} of the
+    time, against {words["nearest_shares_topic"]:.0%} with word counts. Our 250 clusters match the
+    published topics with an adjusted Rand index of {encoder["rand_index"]:.2f}, where chance is 0 and
+    word counts reach {words["rand_index"]:.2f}. That is weak. The topics were formed in a far larger
+    pool, and two prompts drawn from one of them often have little in common.
+
+    The annotators see a little. Flan-T5 scores Arena-Hard's prompts {marks[0]["hard_score"]:.1f} on
+    average, and LLMFAO's everyday ones {marks[0]["easy_score"]:.1f}. SmolLM2 gives
+    {marks[1]["hard_score"]:.1f} and {marks[1]["easy_score"]:.1f}. But they are on such different
+    scales that the first pass would keep {marks[0]["hard_kept"]:.0%} of the hard prompts with one and
+    {marks[1]["hard_kept"]:.0%} with the other. Set the cuts for your own annotator.
+
+    The judges fail. On {t5["pairs"]} pairs, the answer shown first leads by {t5["position_bias"]:+.2f}
+    for Flan-T5 and {smol["position_bias"]:+.2f} for SmolLM2, on a scale where ±2 is the most possible.
+    They pick the same winner in both orders for {t5["consistent"]:.0%} and {smol["consistent"]:.0%} of
+    pairs. Judging in both orders turns such verdicts into ties, which is the right outcome for a judge
+    that knows nothing. The method needs a strong judge.
+""")
+
+# %% [markdown]
+# ## What differs from the paper
+#
+# - **No large model was run,** and we did not have the crowd's original prompts. So we do not rebuild
+#   Arena-Hard itself, nor test its cost of 20 dollars.
+# - **The 98.6% is out of reach.** The judgments and the human ratings behind it are not among the
+#   released files that we have.
+# - **We followed the authors' code and the abstract,** and not the paper's body.
+# - **Clustering** is Ward's method on MiniLM embeddings, with a chosen number of topics.
+# - **Our instructions to the models are our own.** The annotator gets seven yes-or-no questions a
+#   prompt. A local model picks the likeliest option, and writes no reasoning.
+# - **Style features** count tokens by a simple rule, and are scaled but not centred, so that zero means
+#   equal style. The authors centre them.
+# - **Our intervals resample prompts,** for the reason below. AH2 and AH3 use the authors' intervals as
+#   released.
+#
+# ## One step beyond
+#
+# Every measure in (5) and (6) rests on the intervals, so are they right? The official leaderboard
+# resamples the rows of the battle table. But one prompt gives up to six rows: two orders, each
+# tripled if the win was strong. They are near copies, and counting them as independent makes the
+# interval too short. Resampling whole prompts keeps them together.
+#
+# We simulate many benchmarks of 500 prompts for one model whose true win rate we know.
+
+# %%
+chapter.show(figures.coverage(run.results))
+
+# %% tags=["remove-input"]
+by_prompt, by_row = record.results.select("coverage").join("covered").mean(axis=0)
+real = record.results.one("official").arrays
+width = {
+    name: np.diff(real[name][0, 1:])[0] for name in ("official", "rows", "prompts")
+}
+say(f"""
+    In the recorded full study, the "95%" interval from rows holds the truth {by_row:.0%} of the time,
+    and the one from prompts {by_prompt:.0%}. On the real battles of `gpt-4-0613`, the official interval
+    is {width["official"]:.1f} points wide. Resampling rows gives us {width["rows"]:.1f}, and resampling
+    prompts {width["prompts"]:.1f}. Two models that are a few points apart on the official leaderboard
+    are less surely different than its intervals suggest.
+""")
+
+# %% [markdown]
+# ## Use it on your data
+#
+# If you have votes, you need the columns `model_a`, `model_b` and `winner`, which is `model_a`,
+# `model_b` or `tie`. Add `question_id` if prompts repeat. Without a `baseline`, the model with the most
+# battles scores 50.
+
+# %%
+board = leaderboard(votes if data is None else data)
+chapter.show_table(board.head(20), digits=1)
+if data is not None:
+    chapter.save_your_data(board, run)
+
+# %% [markdown]
+# From a shell, `icml25 run arena-hard --data FILE` writes that table to `your_data.csv`.
+#
+# If you have prompts, `curate` selects among them. If you have answers, `judge` turns them into
+# battles. Both take any function from a question to a reply, so here we use a toy that likes length.
+
+# %%
+from icml25.papers.arena_hard import curate, judge
+
+model = simulation.toy_model
+crowd = simulation.toy_prompts(200, rng)
+crowd = curate(crowd, model, size=30, topics=4, embedder=simulation.word_counts)
+print(crowd.groupby("subject")["selected"].sum().to_dict())
+
+answers = [
+    {"prompt": prompt, "model": name, "answer": "word " * rng.integers(5, longest)}
+    for prompt in crowd.loc[crowd["selected"], "prompt"]
+    for name, longest in {"old": 40, "new": 80}.items()
+]
+result = judge(pd.DataFrame(answers), "old", model)
+print(
+    f"Position bias {result.position_bias:+.2f}; {result.unreadable} unreadable replies"
+)
+chapter.show_table(leaderboard(result.battles, "old"), digits=1)
+
+# %% [markdown]
+# For real work, leave out `embedder`, and let `model` be one of these:
+#
+# ```python
+# from icml25.papers.arena_hard import Endpoint, LocalModel
+#
+# model = Endpoint("my-judge", "http://localhost:8000/v1")  # its key is in OPENAI_API_KEY
+# model = LocalModel("google/flan-t5-base")
+# ```
+#
+# Each verdict is cached as it arrives, so after an outage the same call asks only for the rest. A
+# reply that names no verdict is counted, and never becomes a tie. `compare_benchmarks` applies (5) and
+# (6) to any leaderboards.
+#
+# ## Exercises
+#
+# **1. Separate and wrong.** Make a benchmark with perfect separability and the worst possible
+# agreement.
+
+# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+from icml25.papers.arena_hard import compare_benchmarks
+
+
+def certain(scores):
+    names = [f"model {i}" for i in range(len(scores))]
+    return pd.DataFrame(
+        {"model": names, "score": scores, "low": scores, "high": scores}
+    )
+
+
+# Any rule with no noise has intervals of no width. This one has the order backward.
+found = compare_benchmarks({"Backward": certain(-ability)}, certain(ability))
+chapter.show_table(found, digits=1)
+
+# %% [markdown]
+# **2. Overlap is a strict test.** Two independent scores have the same standard error. How many
+# standard errors apart must they be for their 95% intervals to part? What is $f_{ij}$ in (6) then?
+
+# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+from scipy.stats import norm
+
+gap = 2 * norm.ppf(0.975)  # each interval reaches 1.96 toward the other
+print(
+    f"{gap:.2f} standard errors, where the belief is {norm.cdf(gap / np.sqrt(2)):.1%}"
+)
+# So a separated pair is far surer than 95%, and many overlapping pairs do differ.
+
+# %% [markdown]
+# **3. Strength of schedule.** Models `p` and `q` each win 70% of their battles. But `p` meets only a
+# weak model, which the baseline beats 80% of the time, and `q` meets the baseline itself. Work out
+# both scores from (1), then check.
+
+
+# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+def meet(a, b, wins):
+    winners = ["model_a"] * wins + ["model_b"] * (100 - wins)
+    return pd.DataFrame({"model_a": a, "model_b": b, "winner": winners})
+
+
+games = pd.concat(
+    [meet("p", "weak", 70), meet("base", "weak", 80), meet("q", "base", 70)]
+)
+odds = (70 / 30) * (20 / 80)  # odds multiply along a chain
+print(f"By hand, p scores {100 * odds / (1 + odds):.1f}")
+chapter.show_table(leaderboard(games, "base", resamples=100), digits=1)
