@@ -128,7 +128,7 @@ print(f"The best model scores {scores[-1]:.1%}, and won {shares.iloc[-1]:.1%}")
 # $$ \tfrac12\,\sigma(\Delta + \delta) + \tfrac12\,\sigma(\Delta - \delta), \tag{3} $$
 #
 # which is exactly ½ when $\Delta = 0$, and rises with $\Delta$. The bias no longer picks a winner. It
-# only pulls every score toward 50.
+# only pulls every score toward 50. That is so on average, for a bias that is the same in both orders.
 
 # %%
 lead = np.array([-1.0, 0.0, 1.0])
@@ -256,8 +256,9 @@ chapter.show_source(judging.to_games, method.fit_logistic)
 # ## The reproduction
 #
 # We cannot rerun GPT-4 as the judge, so we work from three kinds of evidence. The authors released
-# judged battles for two models, and bootstrap statistics for 20 models on three benchmarks and in
-# Chatbot Arena, where people vote. The LLMFAO data set has crowd workers and two model judges voting
+# judged battles for two models, and bootstrap statistics for 20 models in Chatbot Arena, where
+# people vote, and on three benchmarks with model judges: Arena-Hard, the older and smaller MT-Bench,
+# and AlpacaEval with its length control (LC). The LLMFAO data set has crowd workers and two model judges voting
 # on the same answers of 59 models. And curation we test in simulation.
 
 # %%
@@ -271,8 +272,9 @@ chapter.show_verdicts(run, record)
 # %% [markdown]
 # ### The official scores (AH1)
 #
-# These are win rates against `gpt-4-0314`, with 95% intervals, in the recorded full study. We return
-# to the two kinds of interval in "One step beyond".
+# These are win rates against `gpt-4-0314`, with 95% intervals, in the recorded full study. At equal
+# style the scores shift, because the models' answers differ in length and markdown from the
+# baseline's. We return to the two kinds of interval in "One step beyond".
 
 # %%
 chapter.show_table(figures.official_table(record.results))
@@ -285,8 +287,8 @@ chapter.show(figures.benchmarks(run.results))
 
 # %% [markdown]
 # Below, the paper's rows are from the authors' notebook, and ours from the recorded full study. Their
-# last three columns use human ratings that were not released. Ours use the ratings from 20,000 votes
-# that were.
+# last three columns use human ratings that we do not have. Ours use the released ratings from
+# 20,000 votes.
 
 # %%
 chapter.show_table(figures.beside_published(record.results))
@@ -309,7 +311,10 @@ say(f"""
     Arena-Hard's agreement with people is above MT-Bench's by {measured(ah3["conditions"][0])}, and its
     rank correlation by {measured(ah3["conditions"][1])}. AH3 asks for both, and is
     **{ah3["verdict"]}**. The contrast is the paper's own point: 20 models are enough to show the
-    difference in agreement, and rank correlation can hardly see it.
+    difference in agreement, and rank correlation can hardly see it. A second released ranking, from
+    votes on hard prompts, says the same. Against it, agreement is
+    {boards["Arena-Hard agreement, hard"]:.2f} to {boards["MT-Bench agreement, hard"]:.2f}, and rank
+    correlation {boards["Arena-Hard spearman, hard"]:.3f} to {boards["MT-Bench spearman, hard"]:.3f}.
 """)
 
 # %% [markdown]
@@ -328,7 +333,7 @@ say(f"""
     In the recorded full study, the rank correlation with the crowd is {measured(ah4["conditions"][0])}
     for GPT-4 and {measured(ah4["conditions"][1])} for GPT-3. With only {gpt4["prompts"]} prompts the
     intervals are wide, and AH4 is **{ah4["verdict"]}**. These are short, mostly easy prompts, judged
-    in one order, so they are far from the setting of the paper's 98.6%.
+    in one order, so they are far from the setting of the abstract's 98.6% correlation with people.
 
     With style control on both sides, the correlations are {gpt4["spearman"]:.2f} and
     {gpt3["spearman"]:.2f}. A typical lead in length is worth {gpt4["judge_length"]:+.2f} in log-odds to
@@ -354,7 +359,8 @@ none, right = (
 )
 say(f"""
     In the recorded full study, at a link of 0.5, curation adds {measured(ah5, ".1f")} points of
-    separability, and {right.estimate:.1f} points of agreement with the true order. With no link the change is
+    separability. Agreement with the true order rises by {right.estimate:.1f}, so the newly
+    separated pairs are the right way round. With no link the change is
     {none.estimate:+.1f}. AH5 is **{ah5["verdict"]}**, but it is synthetic. It shows that the two passes
     survive noisy annotators, and not that the seven qualities are the right ones.
 """)
@@ -362,7 +368,7 @@ say(f"""
 # %% [markdown]
 # ### The real pipeline, with very small models
 #
-# Last, we run each stage on real text, with models that fit on a laptop. All their labels are
+# Last, we cluster, annotate and judge real text, with models that fit on a laptop. All their labels are
 # model-labelled. The judges get short LLMFAO pairs on which the crowd had a clear favourite.
 
 # %%
@@ -371,6 +377,7 @@ chapter.show(figures.small_judges(run.results))
 # %% tags=["remove-input"]
 encoder, words = (trial.metrics for trial in record.results.select("topics"))
 t5, smol = (trial.metrics for trial in record.results.select("local_judge"))
+samples = record.results.select("local_annotator").items[0].arrays
 marks = [trial.metrics for trial in record.results.select("local_annotator")]
 say(f"""
     Arena-Hard has two prompts in each of 250 topics. In the recorded full study, with the MiniLM
@@ -380,17 +387,18 @@ say(f"""
     word counts reach {words["rand_index"]:.2f}. That is weak. The topics were formed in a far larger
     pool, and two prompts drawn from one of them often have little in common.
 
-    The annotators see a little. Flan-T5 scores Arena-Hard's prompts {marks[0]["hard_score"]:.1f} on
-    average, and LLMFAO's everyday ones {marks[0]["easy_score"]:.1f}. SmolLM2 gives
+    The annotators got {len(samples["hard"])} of Arena-Hard's shorter prompts and
+    {len(samples["easy"])} of LLMFAO's, too few for more than an impression. Flan-T5 scores the hard ones {marks[0]["hard_score"]:.1f} on
+    average, and the everyday ones {marks[0]["easy_score"]:.1f}. SmolLM2 gives
     {marks[1]["hard_score"]:.1f} and {marks[1]["easy_score"]:.1f}. But they are on such different
     scales that the first pass would keep {marks[0]["hard_kept"]:.0%} of the hard prompts with one and
     {marks[1]["hard_kept"]:.0%} with the other. Set the cuts for your own annotator.
 
     The judges fail. On {t5["pairs"]} pairs, the answer shown first leads by {t5["position_bias"]:+.2f}
     for Flan-T5 and {smol["position_bias"]:+.2f} for SmolLM2, on a scale where ±2 is the most possible.
-    They pick the same winner in both orders for {t5["consistent"]:.0%} and {smol["consistent"]:.0%} of
-    pairs. Judging in both orders turns such verdicts into ties, which is the right outcome for a judge
-    that knows nothing. The method needs a strong judge.
+    They give the same outcome in both orders for {t5["consistent"]:.0%} and {smol["consistent"]:.0%} of
+    pairs. A judge that gives one verdict whatever it reads cancels itself out over the two orders,
+    and every model scores 50. The method needs a strong judge.
 """)
 
 # %% [markdown]
@@ -401,7 +409,8 @@ say(f"""
 # - **The 98.6% is out of reach.** The judgments and the human ratings behind it are not among the
 #   released files that we have.
 # - **We followed the authors' code and the abstract,** and not the paper's body.
-# - **Clustering** is Ward's method on MiniLM embeddings, with a chosen number of topics.
+# - **Clustering** is Ward's method on MiniLM embeddings, with a chosen number of topics. Past 5,000
+#   prompts, `curate` switches to k-means.
 # - **Our instructions to the models are our own.** The annotator gets seven yes-or-no questions a
 #   prompt. A local model picks the likeliest option, and writes no reasoning.
 # - **Style features** count tokens by a simple rule, and are scaled but not centred, so that zero means
@@ -451,8 +460,9 @@ if data is not None:
 # %% [markdown]
 # From a shell, `icml25 run arena-hard --data FILE` writes that table to `your_data.csv`.
 #
-# If you have prompts, `curate` selects among them. If you have answers, `judge` turns them into
-# battles. Both take any function from a question to a reply, so here we use a toy that likes length.
+# If you have prompts, `curate` selects among them. If you have answers, in the columns `prompt`,
+# `model` and `answer`, `judge` turns them into battles. Both take any function
+# `model(question, options)` that returns one of the options, so here we use a toy that likes length.
 
 # %%
 from icml25.papers.arena_hard import curate, judge
@@ -480,7 +490,7 @@ chapter.show_table(leaderboard(result.battles, "old"), digits=1)
 # from icml25.papers.arena_hard import Endpoint, LocalModel
 #
 # model = Endpoint("my-judge", "http://localhost:8000/v1")  # its key is in OPENAI_API_KEY
-# model = LocalModel("google/flan-t5-base")
+# model = LocalModel("path/to/a/strong/model", device="cuda")
 # ```
 #
 # Each verdict is cached as it arrives, so after an outage the same call asks only for the rest. A

@@ -111,7 +111,8 @@ def test_copies_of_a_prompt_narrow_only_the_interval_by_rows():
 def test_a_model_that_resamples_lose_gets_the_widest_interval():
     rare = table("rare x tie").assign(question_id="only")
     common = table("x y a", "x y b", times=20).assign(question_id=range(40))
-    row = leaderboard(pd.concat([common, rare])).set_index("model").loc["rare"]
+    with pytest.warns(DataWarning, match="may be far too short: rare"):
+        row = leaderboard(pd.concat([common, rare])).set_index("model").loc["rare"]
     assert (row["low"], row["score"], row["high"]) == pytest.approx((0, 50, 100))
 
 

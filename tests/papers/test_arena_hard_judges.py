@@ -51,6 +51,12 @@ def test_a_judge_that_always_prefers_the_first_ranks_nobody():
     [
         ("4.", "4"),
         ("I thought FINAL: 1 at first.\nFINAL: 2\n**Final:** [5]", "5"),
+        ("FINAL: 1\nWait, no.\nFINAL: 5 (B is much better)", "5"),
+        ("`FINAL: 2`", "2"),
+        ("FINAL: 2: answer A is a little better", "2"),
+        (1, "1"),
+        ("FINAL: 1\nFINAL: on second thoughts, neither", None),
+        ("FINAL: 2.5", None),
         ("FINAL: 2\nFINAL: 9", None),
         ("FINAL: 1 or 2", None),
         ("They are about as good, 3 I suppose", None),
@@ -160,7 +166,9 @@ def test_nonsense_is_counted_never_a_tie_and_asked_again(server, nonsense):
     model = Endpoint("toy", server.url, concurrency=1)
     with pytest.warns(DataWarning) as caught:
         first = judge(answers(), "base", model)
-    assert "3 of 24 replies named no verdict, so 3 pairs" in str(caught[-1].message)
+    assert "3 of 24 replies named no verdict, so 3 pairs are left out (2 of long" in str(
+        caught[-1].message
+    )
     assert KEY not in str([str(warning.message) for warning in caught])
     assert first.unreadable == first.verdicts["shown_first"].isna().sum() == 3
     assert "tie" not in set(first.battles["winner"])
@@ -203,6 +211,33 @@ def test_another_model_or_a_damaged_entry_is_not_served_from_the_cache(server, t
     judge(answers(1), "base", Endpoint("toy", server.url))
     judge(answers(1), "base", Endpoint("other", server.url))
     assert sum(server.tries.values()) == 4 + 1 + 4
+
+
+@pytest.mark.parametrize(("trouble", "cause"), [(400, "No, Bearer"), ("not json", "not a chat")])
+def test_a_wrong_set_up_stops_early_and_hides_even_a_short_key(server, monkeypatch, trouble, cause):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-12")
+    server.script = lambda number, tries: trouble
+    with pytest.warns(DataWarning), pytest.raises(RunError, match=cause) as failure:
+        judge(answers(), "base", Endpoint("toy", server.url, concurrency=1, temperature=None))
+    assert len(server.order) == 8
+    assert "sk-12" not in str(failure.value)
+
+
+def test_a_function_is_cached_only_under_a_name(tmp_path):
+    def constant(verdict):
+        return lambda question, options: verdict
+
+    with pytest.raises(InputError, match="identity"):
+        judge(answers(), "base", constant("1"), cache=tmp_path)
+    for verdict, name, bias in (("1", "first", 2), ("5", "second", -2), ("3", "first", 2)):
+        model = constant(verdict)
+        model.identity = name
+        assert judge(answers(), "base", model, cache=tmp_path).position_bias == bias
+
+
+def test_blank_answers_are_announced():
+    with pytest.warns(DataWarning, match="1 answers are blank"):
+        judge(answers(1).assign(answer=["a", None, "b"]), "base", simulation.toy_model, cache=None)
 
 
 def test_a_key_in_the_wrong_place_is_refused_and_not_repeated(server):

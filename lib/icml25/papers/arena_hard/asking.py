@@ -13,13 +13,16 @@ from icml25.atomic import write_atomically
 from icml25.data import registry
 from icml25.errors import InputError
 
-# A model is called with a question and its options, and returns its reply. If it has an
-# `identity`, its answers are cached by default; if a `concurrency`, that many are asked at once.
+# A model is called with a question and its options, and returns its reply. Its answers are cached
+# only if it has an `identity`; if a `concurrency`, that many are asked at once.
 Model: TypeAlias = Callable[[str, Sequence[str]], str]
 Cache: TypeAlias = str | os.PathLike[str] | bool
 
 _DELIMITER = re.compile(r"<(?=\s*/?\s*(?:request|answer_a|answer_b)\b)", re.IGNORECASE)
-_FINAL = re.compile(r"^[\s*#>_]*final[*_]*\s*:[\s*_\[(]*(\w+)[*_\]).]*\s*$", re.IGNORECASE)
+_FINAL = re.compile(r"[\s*#>_`]*final[*_`]*\s*:(.*)", re.IGNORECASE)
+_CHOICE = re.compile(
+    r"[\s*_`\[(]*([^\W_]+)[*_`\]).]*\s*(?:[:(–—].*|- .*)?"
+)  # and perhaps its label
 
 
 def quoted(tag: str, text: str) -> str:
@@ -30,11 +33,11 @@ def quoted(tag: str, text: str) -> str:
 
 def parse(reply: object, options: Sequence[str]) -> str | None:
     """The option that a reply is, or that its last `FINAL:` line names; None if there is none."""
-    if not isinstance(reply, str):
-        return None
-    finals = [match[1] for line in reply.splitlines() if (match := _FINAL.match(line))]
-    choice = (finals[-1] if finals else reply.strip(" \n.")).casefold()
-    return next((option for option in options if option.casefold() == choice), None)
+    text = str(reply).strip()
+    finals = [match[1] for line in text.splitlines() if (match := _FINAL.match(line))]
+    match = _CHOICE.fullmatch(finals[-1] if finals else text)
+    named = (option for option in options if match and option.casefold() == match[1].casefold())
+    return next(named, None)
 
 
 def ask_all(
@@ -49,7 +52,6 @@ def ask_all(
         raise InputError(f"The model must be a LocalModel, an Endpoint or a function: {model!r}.")
     identity = getattr(model, "identity", None)
     folder = _folder(cache, identity)
-    identity = identity or getattr(model, "__qualname__", type(model).__qualname__)
     failed = Event()
 
     def ask(question: str) -> str | None:
@@ -79,6 +81,11 @@ def ask_all(
 
 
 def _folder(cache: Cache, identity: str | None) -> Path | None:
-    if isinstance(cache, bool):
+    if not isinstance(cache, str | os.PathLike):
         return registry.cache_folder() / "answers" if cache and identity else None
+    if not identity:
+        raise InputError(
+            "To cache a function's answers, give it a name in an `identity` attribute, so that "
+            "they are not taken for another model's."
+        )
     return Path(cache).expanduser()

@@ -52,7 +52,10 @@ def benchmarks(real: bool) -> Outcome:
         sizes = {published.PEOPLE: 400, "Many prompts": 200, "Few prompts": 30}
         boards = {name: simulation.board(ability, np.ones(n), rng, 50) for name, n in sizes.items()}
     found: dict[str, float] = {}
+    second = boards.pop(published.PEOPLE_ON_HARD, boards[published.PEOPLE])[:3]
     for name, board in boards.items():
+        found[f"{name} agreement, hard"] = metrics.agreement(board[:3], second)
+        found[f"{name} spearman, hard"] = metrics.spearman(board[0], second[0])
         summary = metrics.summary(
             board[:3], boards[published.PEOPLE][:3], board[3] if real else None
         )

@@ -18,7 +18,7 @@ from icml25.papers.arena_hard.study import LINKS
 from icml25.plotting import BASELINE, DATA, FAINT, METHOD, ORACLE, OURS, RIVAL, figure, legend_below
 
 MEASURES = ("separability", "agreement", "spearman", "brier")
-# From the authors' notebook. All but the first measure use votes that were not released.
+# From the authors' notebook. All but the first measure use votes that we do not have.
 PUBLISHED = {
     "Arena-Hard": (0.8421, 0.904, 0.932, 0.070),
     "MT-Bench": (0.3632, 0.695, 0.893, 0.101),

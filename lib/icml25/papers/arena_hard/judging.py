@@ -58,12 +58,14 @@ def judge(answers: Source, baseline: str, model: Model, *, cache: Cache = True) 
 
     Args:
         answers: A DataFrame or file with the columns `prompt`, `model` and `answer`. A
-            `question_id` column names the prompts, if there is one.
+            `question_id` column names the prompts, if there is one. White space around a text is
+            dropped.
         baseline: The model that all others are compared with. It must answer every prompt.
         model: The judge: a `LocalModel`, an `Endpoint`, or a function from a question and its
-            options to a reply.
+            options to a reply. The reply is an option, or ends in a line such as `FINAL: 2`.
         cache: A folder that keeps each finished verdict, so that no call asks for it again. True
-            uses the user's cache for a `LocalModel` or an `Endpoint`; False keeps nothing.
+            uses the user's cache for a `LocalModel` or an `Endpoint`; False keeps nothing. A
+            function is cached only if you give it an `identity` attribute, its name.
     """
     pairs = _pairs(answers, str(baseline))
     prompt, ours, theirs = (pairs[name] for name in ("prompt", "answer_a", "answer_b"))
@@ -74,9 +76,11 @@ def judge(answers: Source, baseline: str, model: Model, *, cache: Cache = True) 
 
     whole = ~np.isnan(leads).any(axis=1)  # one order alone would carry the judge's position bias
     if unreadable := choices.count(None):
+        lost = pairs["model_a"][~whole].value_counts().head(8)
         warnings.warn(
             f"{unreadable} of {len(choices)} replies named no verdict, so {np.sum(~whole)} pairs "
-            "are left out. Call again to ask for just those.",
+            f"are left out ({', '.join(f'{n} of {name}' for name, n in lost.items())}). Call again "
+            "to ask for just those.",
             DataWarning,
             stacklevel=2,
         )
@@ -110,6 +114,11 @@ def _pairs(answers: Source, baseline: str) -> pd.DataFrame:
     own = rows["model"] == baseline
     reference = rows["question_id"].map(rows[own].set_index("question_id")["answer"])
     table.require("prompt", reference.notna(), f"the baseline {baseline!r} did not answer it")
+    if blank := int((rows["answer"] == "").sum()):
+        message = (
+            f"{blank} answers are blank, and are judged as empty. Remove any that are missing."
+        )
+        warnings.warn(message, DataWarning, stacklevel=3)
     if own.all():
         raise InputError(f"{table.name} has no answers but the baseline's.")
     pairs = rows[["question_id", "prompt"]].assign(

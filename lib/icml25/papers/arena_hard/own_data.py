@@ -55,11 +55,15 @@ def leaderboard(
     _check_graph(rows, names)
 
     groups = rows.prompt
-    if (prompts := len(np.unique(groups))) == 1:
+    met = np.unique([np.concatenate([rows.a, rows.b]), np.tile(groups, 2)], axis=1)[0]
+    if len(np.unique(groups)) == 1:
         groups = np.arange(len(groups))
         _warn("All battles have one prompt, so the intervals speak of that prompt alone.")
-    elif prompts < FEW_PROMPTS:
-        _warn(f"The intervals rest on only {prompts} prompts or rows, and may be far too short.")
+    elif len(rare := np.array(names)[np.bincount(met) < FEW_PROMPTS]):
+        _warn(
+            f"These models have under {FEW_PROMPTS} prompts or rows, so their intervals may be far "
+            f"too short: {_listed(rare)}."
+        )
     score, low, high = method.win_rates(rows, anchor, groups, resamples, rng)
     board = {"model": names, "score": score, "low": low, "high": high, "battles": played}
     table = pd.DataFrame(board | {"baseline": np.arange(len(names)) == anchor})
@@ -96,6 +100,7 @@ def read_battles(source: Source, style: Any = None) -> tuple[method.Battles, lis
     """A table of battles as numbers, and the models' names in the order of those numbers."""
     columns: dict[str, Kind] = dict.fromkeys(("model_a", "model_b", "winner"), "text")
     features = []
+    style = bool(style) if isinstance(style, np.bool_) else style
     if style is True:
         columns |= {"answer_a": "text", "answer_b": "text"}
     elif style:

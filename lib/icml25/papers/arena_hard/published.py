@@ -10,8 +10,10 @@ from icml25.data import registry
 BASELINE = "gpt-4-0314"
 JUDGED = ("gpt-4-0613", "gpt-3.5-turbo-0125")
 PEOPLE = "Chatbot Arena"
+PEOPLE_ON_HARD = "Chatbot Arena, hard prompts"
 STATISTICS = {  # each board's file, and the file that maps its names to Chatbot Arena's
     PEOPLE: ("bootstrap_stats_20k_votes.jsonl", None),
+    PEOPLE_ON_HARD: ("bootstrap_stats_arena_hard_distribution_elo.jsonl", None),
     "Arena-Hard": ("bootstrap_stats_arena_hard.jsonl", "arena_to_arena_hard.json"),
     "MT-Bench": ("bootstrap_stats_mt_bench.jsonl", "arena_to_mt_bench.json"),
     "AlpacaEval LC": ("bootstrap_stats_alpaca_LC.jsonl", "alpaca_to_arena.json"),
