@@ -74,10 +74,10 @@ attempts = {
 title = "Easy prompts, or too few, leave close models tied"
 chapter.show(figures.boards(title, attempts))
 
-for name, board in (attempts | {"500 hard": hard}).items():
-    print(
-        f"{name}: rank correlation with the truth {metrics.spearman(board[0], ability):.2f}"
-    )
+three = attempts | {"500 hard": hard}
+for name, board in three.items():
+    correlation = metrics.spearman(board[0], ability)
+    print(f"{name}: rank correlation with the truth {correlation:.2f}")
 
 # %% [markdown]
 # The usual way to praise a benchmark is its rank correlation with a trusted ranking. It stays high
@@ -113,7 +113,7 @@ scores = expit(method.Ratings(battles).fit(baseline))
 
 shares = pd.Series(battles.won).groupby(battles.a).mean()
 assert np.allclose(scores[shares.index], shares, atol=1e-3)  # (2)
-print(f"The best model scores {scores[-1]:.1%}, and won {shares.iloc[-1]:.1%}")
+print(f"The best model scores {scores[-1]:.0%}, and won {shares.iloc[-1]:.0%}")
 
 # %% [markdown]
 # Equation (2) has no finite solution for a model that never loses, so we add a tiny penalty on
@@ -138,7 +138,7 @@ table = {"Fair": expit(lead), "Always first": expit(lead + 1), "Both orders": bo
 chapter.show_table(pd.DataFrame(table, index=["Worse", "Equal", "Better"]), digits=2)
 
 # %% [markdown]
-# Judges also like long answers with headers and lists. Swapping cannot cure that, since the long
+# Many judges also like long answers with headers and lists. Swapping cannot cure that, since the long
 # answer is long in both orders. So **style control** adds it to the regression:
 #
 # $$ P(a \text{ beats } b) = \sigma\bigl(\beta_a - \beta_b + \gamma \cdot z\bigr), \qquad
@@ -185,10 +185,7 @@ chapter.show(figures.style_control(plain, controlled, skill))
 
 # %%
 truth = np.array([ability] * 3)  # a reference with intervals of no width
-rows = {
-    name: metrics.summary(b, truth)
-    for name, b in (attempts | {"500 hard": hard}).items()
-}
+rows = {name: metrics.summary(board, truth) for name, board in three.items()}
 chapter.show_table(pd.DataFrame(rows).T, digits=2)
 
 # %% [markdown]
@@ -240,9 +237,8 @@ chapter.show_source(curation.survivors, curation.sample_evenly)
 pool = simulation.prompt_pool(link=0.5, rng=rng)
 chosen = simulation.curated(pool, 500, rng)
 chapter.show(figures.selection(pool, chosen))
-print(
-    f"{len(chosen)} of {len(pool.topic):,} prompts, in {len(set(pool.topic[chosen]))} topics"
-)
+topics = len(set(pool.topic[chosen]))
+print(f"{len(chosen)} of {len(pool.topic):,} prompts, in {topics} topics")
 
 # %% [markdown]
 # Then comes judging. Each verdict has five levels, from "much worse" to "much better". A strong win
@@ -255,11 +251,14 @@ chapter.show_source(judging.to_games, method.fit_logistic)
 # %% [markdown]
 # ## The reproduction
 #
-# We cannot rerun GPT-4 as the judge, so we work from three kinds of evidence. The authors released
-# judged battles for two models, and bootstrap statistics for 20 models in Chatbot Arena, where
-# people vote, and on three benchmarks with model judges: Arena-Hard, the older and smaller MT-Bench,
-# and AlpacaEval with its length control (LC). The LLMFAO data set has crowd workers and two model judges voting
-# on the same answers of 59 models. And curation we test in simulation.
+# We cannot rerun GPT-4 as the judge, so we work from what was released, and test curation in
+# simulation.
+#
+# - **Judged battles** of two models, from a public fork of the authors' repository.
+# - **The authors' bootstrap statistics** for 20 models: in Chatbot Arena, where people vote, and on
+#   three benchmarks with model judges. These are Arena-Hard, the older and smaller MT-Bench, and
+#   AlpacaEval with its length control (LC).
+# - **LLMFAO,** in which crowd workers and two model judges vote on the same answers of 59 models.
 
 # %%
 from icml25.papers.arena_hard.study import STUDY
@@ -309,7 +308,7 @@ say(f"""
     prompts, separates {apart["AlpacaEval LC"]}.
 
     Arena-Hard's agreement with people is above MT-Bench's by {measured(ah3["conditions"][0])}, and its
-    rank correlation by {measured(ah3["conditions"][1])}. AH3 asks for both, and is
+    rank correlation by {measured(ah3["conditions"][1], ".3f")}. AH3 asks for both, and is
     **{ah3["verdict"]}**. The contrast is the paper's own point: 20 models are enough to show the
     difference in agreement, and rank correlation can hardly see it. A second released ranking, from
     votes on hard prompts, says the same. Against it, agreement is
@@ -369,10 +368,7 @@ say(f"""
 # ### The real pipeline, with very small models
 #
 # Last, we cluster, annotate and judge real text, with models that fit on a laptop. All their labels are
-# model-labelled. The judges get short LLMFAO pairs on which the crowd had a clear favourite.
-
-# %%
-chapter.show(figures.small_judges(run.results))
+# model-labelled.
 
 # %% tags=["remove-input"]
 encoder, words = (trial.metrics for trial in record.results.select("topics"))
@@ -393,10 +389,21 @@ say(f"""
     {marks[1]["hard_score"]:.1f} and {marks[1]["easy_score"]:.1f}. But they are on such different
     scales that the first pass would keep {marks[0]["hard_kept"]:.0%} of the hard prompts with one and
     {marks[1]["hard_kept"]:.0%} with the other. Set the cuts for your own annotator.
+""")
 
-    The judges fail. On {t5["pairs"]} pairs, the answer shown first leads by {t5["position_bias"]:+.2f}
+# %% [markdown]
+# The judges get short LLMFAO pairs on which the crowd had a clear favourite, sometimes because the
+# other answer was empty. The figure counts pairs by their verdicts in the two orders.
+
+# %%
+chapter.show(figures.small_judges(run.results))
+
+# %% tags=["remove-input"]
+say(f"""
+    In the recorded full study, both judges fail. On {t5["pairs"]} pairs, the answer shown first leads by {t5["position_bias"]:+.2f}
     for Flan-T5 and {smol["position_bias"]:+.2f} for SmolLM2, on a scale where ±2 is the most possible.
-    They give the same outcome in both orders for {t5["consistent"]:.0%} and {smol["consistent"]:.0%} of
+    Flan-T5's small mean hides that it favours the first answer on some pairs and the second on
+    others. The two give the same outcome in both orders for {t5["consistent"]:.0%} and {smol["consistent"]:.0%} of
     pairs. A judge that gives one verdict whatever it reads cancels itself out over the two orders,
     and every model scores 50. The method needs a strong judge.
 """)

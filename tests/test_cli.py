@@ -96,6 +96,10 @@ def test_a_missing_extra_is_named_and_spoils_no_other_paper(sandbox):
     sandbox.add_paper("heavy", "import torch")
     (sandbox.root / "lib/torch.py").write_text("raise ModuleNotFoundError(name='torch')")
     assert '".[models]"' in sandbox.run("run", "heavy", status=2)
+    sandbox.edit("lib/icml25/papers/toy/study.py", "    time.sleep(pause)", "    import torch")
+    late = sandbox.run("run", "toy", "--no-notebook", status=1)
+    assert '".[models]"' in late
+    assert "Traceback" not in late
     listed = {entry["slug"]: entry for entry in json.loads(sandbox.run("list", "--json"))}
     assert "needs torch" in listed["heavy"]["unavailable"]
     assert listed["online-conformal"]["reads_data"]

@@ -14,7 +14,8 @@ import numpy as np
 import psutil
 
 from icml25.data.checks import whole_number
-from icml25.errors import RunError
+from icml25.errors import InputError, RunError
+from icml25.extras import needs_models
 from icml25.harness import machine
 from icml25.harness.trials import Result, Trial
 
@@ -73,8 +74,11 @@ def compute(trial: Trial) -> Result:
     """Run one trial in this process."""
     start = time.perf_counter()
     try:
-        outcome = trial()
+        with needs_models("It"):
+            outcome = trial()
         metrics = {name: np.asarray(value).item() for name, value in outcome.metrics.items()}
+    except (InputError, RunError) as error:  # these say all that a user needs
+        raise RunError(f"The trial {trial} failed. {error}") from None
     except Exception as error:
         raise RunError(f"The trial {trial} failed:\n{traceback.format_exc()}".strip()) from error
     return Result(
