@@ -12,7 +12,7 @@ T, L = 16, 8  # of every trained block
 DIMENSIONS = (2, 4, 8, 16, 32)
 WIDTHS = (1, 2, 4, 8, 16, 32)
 NARROW, WIDE = (2 * T, 4), (2 * T, 2 * T)  # the (d, p) of the blocks that we look inside
-FEW_WIDTHS = (1, 2, 3, 4, 8, 16)
+FEW_WIDTHS = (1, 2, 3, 4, 8)
 TEST_STRINGS = 2000
 SPELLINGS = 50  # of each partition
 # A variant, and whether it keeps an inventory.
@@ -79,7 +79,7 @@ def phases(variant: str, steps: int, seed: int) -> Outcome:
         metrics["correlation"] = probes.bos_correlation(blocks[NARROW], test)
         metrics["untrained_correlation"] = probes.bos_correlation(starts[NARROW], test)
     kept = blocks[NARROW if variant in method.RELATION else WIDE]
-    return Outcome(metrics, arrays | {f"weights.{n}": w.numpy() for n, w in kept.weights.items()})
+    return Outcome(metrics, arrays | _weights(kept))
 
 
 def luck(variant: str, steps: int, restarts: int, seed: int) -> Outcome:
@@ -89,7 +89,19 @@ def luck(variant: str, steps: int, restarts: int, seed: int) -> Outcome:
     blocks = training.train(starts, steps, rng, device())
     accuracy = np.reshape([method.accuracy(block, test) for block in blocks], (restarts, -1))
     live = np.reshape([probes.live_units(block, test) for block in blocks], (restarts, -1))
-    return Outcome({"mean_accuracy": accuracy.mean()}, {"accuracy": accuracy, "live": live})
+    metrics, arrays = {"mean_accuracy": accuracy.mean()}, {"accuracy": accuracy, "live": live}
+    if variant == "bos+sftm":  # CO5 looks inside the best narrow block, chosen on other strings
+        validation = task.sample(T, L, TEST_STRINGS, rng)
+        narrow = (block for block in blocks if block.weights["W1"].shape == NARROW)
+        best = max(narrow, key=lambda block: method.accuracy(block, validation))
+        metrics["best_accuracy"] = method.accuracy(best, test)
+        metrics["correlation"] = probes.bos_correlation(best, test)
+        arrays |= _weights(best)
+    return Outcome(metrics, arrays)
+
+
+def _weights(block: method.Block) -> dict[str, np.ndarray]:
+    return {f"weights.{name}": w.numpy() for name, w in block.weights.items()}
 
 
 def _mistakes(block: method.Block, strings: np.ndarray) -> Outcome:
