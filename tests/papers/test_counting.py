@@ -12,12 +12,13 @@ from hypothesis import strategies as st
 from icml25 import InputError
 from icml25.harness.claims import judge
 from icml25.harness.pool import compute
-from icml25.harness.trials import Results
+from icml25.harness.trials import Results, Trial
 from icml25.papers.counting import (
     codes,
     construct,
     constructions,
     experiments,
+    figures,
     method,
     probes,
     study,
@@ -232,3 +233,14 @@ def test_the_picture_draws_awkward_tokens(variant):
 def test_bad_input_is_named(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+def test_the_block_that_co5_judges_is_the_one_that_is_stored():
+    result = compute(
+        Trial(experiments.luck, {"variant": "bos+sftm", "steps": 60, "restarts": 3}, 0)
+    )
+    block, test = figures.stored_block(result), experiments.held_out()
+    assert block.weights["W1"].shape == experiments.NARROW
+    assert result.metrics["correlation"] == pytest.approx(probes.bos_correlation(block, test))
+    restarts = result.arrays["accuracy"][:, experiments.FEW_WIDTHS.index(4)]
+    assert result.metrics["best_accuracy"] == pytest.approx(restarts.max(), abs=0.02)
