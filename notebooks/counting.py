@@ -412,7 +412,8 @@ chapter.show(figures.inside(run.results, "lin+sftm", title))
 # Stack the embeddings in a matrix $E$, so that $E W_1$ says what each token adds to each hidden unit.
 # A relation needs one direction of it, and an inventory about $T$. Its **effective rank** is the
 # exponential of the entropy of its singular values, scaled to sum to one. We also cut it to a lower
-# rank, and see what breaks.
+# rank, and see what breaks. On the left, lines are medians over positions, and bands run from the
+# 10th to the 90th percentile.
 
 # %%
 chapter.show(figures.mechanisms(run.results))
@@ -420,20 +421,24 @@ chapter.show(figures.mechanisms(run.results))
 # %% tags=["remove-input"]
 correlation, rank, lost = co5["conditions"][:3]
 chosen = recorded.select("luck", variant="bos+sftm").table()
-single = recorded.select("phases", variant="bos+sftm").table()
+clean, mixed = chosen.query("correlation > 0.9"), chosen.query("correlation <= 0.9")
+single = study.by_seed(recorded, "bos+sftm", "correlation")
 untrained = study.by_seed(recorded, "lin+sftm", "untrained_rank").mean()
-spared = study.by_seed(recorded, "bos", "lost_at_half_rank").mean()
+spared = [study.by_seed(recorded, v, "lost_at_half_rank") for v in method.RELATION]
 say(f"""
-    In the recorded full study, the rank correlation between the attention to BOS and the count has
-    size {measured(correlation, ".3f")}, for the best of each seed's four restarts. In lin+sftm, the
-    effective rank is {measured(rank, ".1f")}. That alone proves little, as it was {untrained:.1f}
-    before training. But a cut to rank 8 costs lin+sftm {measured(lost, ".0f")} points, and bos only
-    {100 * spared:.0f}. CO5 is **{co5["verdict"]}**.
+    In the recorded full study, the inventory is plain to see. The effective rank in lin+sftm is
+    {measured(rank, ".1f")}. That alone proves little, as it was {untrained:.1f} before training. But
+    a cut to rank 8 costs lin+sftm {measured(lost, ".0f")} points, against
+    {100 * np.mean(spared):.0f} on average for the relation-based variants.
 
-    This speaks for blocks that learned well. Of the {len(single)} single runs at this size in the
-    phase diagram, {(single["correlation"] > 0.9).sum()} have a correlation above 0.9. The rest score
-    at most {single.query("correlation <= 0.9")["d32_p4"].max():.0%}, with a correlation of at most
-    {single.query("correlation <= 0.9")["correlation"].max():.2f}.
+    The relation is less tidy. For the best of each seed's four restarts, the rank correlation
+    between the attention to BOS and the count has size {measured(correlation)}, so CO5 is
+    **{co5["verdict"]}**. In {len(clean)} of the {len(chosen)} seeds it is at least
+    {clean["correlation"].min():.3f}. In the rest it is from {mixed["correlation"].min():.2f} to
+    {mixed["correlation"].max():.2f}, although those blocks score from
+    {mixed["best_accuracy"].min():.0%} to {mixed["best_accuracy"].max():.0%}. So a block can count
+    well without one scale of attention that holds for every token. The single runs of the phase
+    diagram split in the same way: {(single > 0.9).sum()} of {len(single)} are above 0.9.
 """)
 
 # %% [markdown]
@@ -455,7 +460,8 @@ say(f"""
 #   require that cutting the rank costs accuracy. We added this before recording.
 # - **CO5 is judged on a second set-up.** We first used one bos+sftm run a seed. One of the five never
 #   learned, so the control failed and the verdict was inconclusive. We then recorded again with the
-#   best of four restarts, chosen by accuracy on separate strings. No threshold changed.
+#   best of four restarts, chosen by accuracy on separate strings. No threshold changed, and the
+#   control now passes.
 # - **No training string is one token throughout,** as in the authors' sampler. Trained blocks are
 #   never asked for the count $L$; the constructions are.
 # - **We leave out** the experiments with two layers, other lengths and alphabets, and pretrained

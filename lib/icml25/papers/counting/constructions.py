@@ -28,10 +28,11 @@ def gamma(variant: str, T: int, L: int) -> np.ndarray:
 
 
 def orthogonal(variant: str, T: int, L: int) -> Block:
-    """The construction with d = T: one hidden unit for a relation, T for an inventory."""
+    """The construction with d = T: p = 1 for a relation, T for an inventory."""
     e, u = np.eye(T), np.ones((T, 1))  # an axis for each token, and their sum
     with_bos = np.vstack([e, u.T])
-    E, mixer, W1, b1 = {  # the mixer is A for lin, and otherwise the matrix of the dot product
+    # The mixer is A for lin, and otherwise the matrix of the dot product.
+    E, mixer, W1, b1 = {
         "dot": (e + u.T, e, u / (T + 1), 0),
         "bos": (with_bos, e, u, -1),
         "bos+sftm": (with_bos, e, u, 0),

@@ -61,7 +61,7 @@ def readout(levels: np.ndarray) -> Figure:
     for k, level in enumerate(levels, start=1):
         top = np.interp(level, x, lines.max(axis=1))
         ax.plot(level, top, "o", color=METHOD)
-        ax.annotate(f"k = {k}", (level, top), (0, 9), textcoords="offset points", ha="center")
+        ax.annotate(f"k = {k}", (level, top), (0, 13), textcoords="offset points", ha="center")
     ax.set(xlabel="Sum of the hidden units, γ", ylabel="Logit, less the mean logit")
     ax.set_ylim(0, 1.15 * lines.max())
     return fig
@@ -166,7 +166,7 @@ def inside(results: Results, variant: str, title: str) -> Figure:
 def mechanisms(results: Results) -> Figure:
     """CO5: the attention to BOS against the count, and accuracy as the first layer is cut."""
     fig, (left, right) = figure(
-        "A relation shows in the attention, and an inventory in the first layer's rank",
+        "A relation mostly shows in the attention, and an inventory in the rank",
         "Left: the attention to BOS against the count, for each seed of bos+sftm. Right: accuracy "
         "against the rank kept of the first layer. Inventory-based variants need far more of it.",
         2,
