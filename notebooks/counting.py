@@ -484,7 +484,7 @@ dead = sum((figures.runs(recorded, v, "live")[1] == 0).sum() for v in method.REL
 each = len(accuracies["dot"])
 say(f"""
     In the recorded full study, with one unit, {sum(s[1] for s in solved.values())} of {3 * each}
-    runs reach 99%. In {dead} of them the only unit dies, so death explains some failures, but not
+    runs reach 99%. The unit dies in {dead} of the others, so death explains some failures, but not
     all. With four units, {solved["dot"][4]} of {each} runs succeed for dot, {solved["bos"][4]} for
     bos and {solved["bos+sftm"][4]} for bos+sftm. The smallest model that can count is not the
     smallest that will learn to.
