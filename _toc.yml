@@ -12,6 +12,7 @@ parts:
       - file: notebooks/mnar-transfer
   - caption: Language models
     chapters:
+      - file: notebooks/counting
       - file: notebooks/arena-hard
   - caption: Guides
     chapters:
