@@ -20,10 +20,12 @@ sphinx:
     add_module_names: false
     autodoc_member_order: bysource
     autodoc_typehints: none
+    default_role: code
     html_context: {default_mode: auto}
     html_css_files: [book.css]
     html_static_path: [book/_static]
     myst_heading_anchors: 3
+    napoleon_use_ivar: true
     nb_code_prompt_hide: Hide the solution
     nb_code_prompt_show: Show the solution
     nb_merge_streams: true

@@ -57,7 +57,7 @@ class QuantileTracker:
 
     @property
     def theta(self) -> tuple[float, ...]:
-        """The coefficients: of the past scores, oldest first, and then of the bias."""
+        """The coefficients of the past scores, oldest first, and then of the bias."""
         return tuple(self._theta)
 
     def predict(self) -> float:
