@@ -88,7 +88,9 @@ def test_changed_arithmetic_fails_both_nbval_and_the_staleness_test(sandbox):
 
     sandbox.edit(method, "core = pinv(U[rows]", "core = 1.1 * pinv(U[rows]")
     # The first complaint is about a number, well before the stale notice or the shown source.
-    assert "Transfer: mean squared error" in sandbox.run(*nbval, "-x", module="pytest", status=1)
+    output = sandbox.run(*nbval, "-x", module="pytest", status=1)
+    assert "mismatch 'stdout'" in output
+    assert "mean squared error" in output
     output = sandbox.run(*staleness, module="pytest", status=1)
     assert "The record of mnar-transfer is stale" in output
     assert "1 failed" in output
