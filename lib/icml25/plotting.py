@@ -47,6 +47,11 @@ def figure(
     return fig, fig.subplots(rows, columns, **layout)
 
 
+def shade(ax: Any, x: Any, low: Any, high: Any, colour: str) -> None:
+    """The band of uncertainty behind a line of this `colour`."""
+    ax.fill_between(x, low, high, color=colour, alpha=0.15, lw=0)
+
+
 def legend_below(fig: Figure, columns: int = 4) -> Figure:
     """Put one legend for all the panels under them, where it covers no data."""
     handles = {}

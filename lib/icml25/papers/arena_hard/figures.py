@@ -15,7 +15,18 @@ from icml25.papers.arena_hard import metrics
 from icml25.papers.arena_hard.published import PEOPLE
 from icml25.papers.arena_hard.simulation import Pool
 from icml25.papers.arena_hard.study import LINKS
-from icml25.plotting import BASELINE, DATA, FAINT, METHOD, ORACLE, OURS, RIVAL, figure, legend_below
+from icml25.plotting import (
+    BASELINE,
+    DATA,
+    FAINT,
+    METHOD,
+    ORACLE,
+    OURS,
+    RIVAL,
+    figure,
+    legend_below,
+    shade,
+)
 
 MEASURES = ("separability", "agreement", "spearman", "brier")
 # From the authors' notebook. All but the first measure use votes that we do not have.
@@ -149,7 +160,7 @@ def curation(results: Results) -> Figure:
             _, low, high = np.transpose([student(column)[:3] for column in columns])
         except Untested:  # one seed has no band
             continue
-        ax.fill_between(LINKS, low, high, color=colour, alpha=0.15, lw=0)
+        shade(ax, LINKS, low, high, colour)
     ax.set(xlabel="Strength of the link (bands: 95% intervals)", ylabel="Pairs separated (%)")
     ax.set_xticks(LINKS)
     return legend_below(fig)

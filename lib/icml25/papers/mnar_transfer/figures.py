@@ -23,6 +23,7 @@ from icml25.plotting import (
     VARIANT,
     figure,
     legend_below,
+    shade,
 )
 
 STYLES = {  # label, colour, line and marker
@@ -89,7 +90,7 @@ def _curve(ax: Any, x: Sequence[float], draws: np.ndarray, name: str, *, band: b
     low, middle, high = np.quantile(draws, [0.1, 0.5, 0.9], axis=0)
     ax.plot(x, middle, style, color=colour, label=label, zorder=3 if name == "active" else 2)
     if band:
-        ax.fill_between(x, low, high, color=colour, alpha=0.15, lw=0)
+        shade(ax, x, low, high, colour)
     ax.set(xscale="log", yscale="log")
     ax.set_xticks(x, [f"{value:g}" for value in x])
     ax.set_xticks([], minor=True)

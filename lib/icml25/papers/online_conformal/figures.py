@@ -23,6 +23,7 @@ from icml25.plotting import (
     VARIANT,
     figure,
     legend_below,
+    shade,
 )
 
 NAMES = {
@@ -147,9 +148,8 @@ def convergence(results: Results) -> Figure:
     ):
         curves = trials.stack(name)
         ax.loglog(steps, curves.mean(axis=0), style, color=colour, label=label)
-        ax.fill_between(
-            steps, *np.quantile(curves, [0.1, 0.9], axis=0), color=colour, alpha=0.15, lw=0
-        )
+        low, high = np.quantile(curves, [0.1, 0.9], axis=0)
+        shade(ax, steps, low, high, colour)
     ax.set(xlabel="Step (bands: the middle 80% of seeds)", ylabel="|chance of covering − (1 − α)|")
     return legend_below(fig)
 
@@ -226,9 +226,8 @@ def unit_change(results: Results) -> Figure:
         (free / reference, "The grid in the scores' own unit", OURS),
     ):
         ax.loglog(UNITS, np.median(curves, axis=0), "o-", color=colour, label=label)
-        ax.fill_between(
-            UNITS, *np.quantile(curves, [0.1, 0.9], axis=0), color=colour, alpha=0.15, lw=0
-        )
+        low, high = np.quantile(curves, [0.1, 0.9], axis=0)
+        shade(ax, UNITS, low, high, colour)
     ax.set(
         xlabel="Factor on the scores (lines: the median stream; bands: the middle 80%)",
         ylabel="Loss, over the paper's at factor 1",

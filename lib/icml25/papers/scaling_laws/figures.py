@@ -27,6 +27,7 @@ from icml25.plotting import (
     VARIANT,
     figure,
     legend_below,
+    shade,
 )
 
 NAMES = {
@@ -115,11 +116,11 @@ def valleys(law: Law, budgets: Sequence[float]) -> Figure:
         "to larger models as the budget grows.",
         height=3.0,
     )
-    for flops, shade in zip(budgets, np.linspace(0.45, 0.95, len(budgets)), strict=True):
+    for flops, depth in zip(budgets, np.linspace(0.45, 0.95, len(budgets)), strict=True):
         best = optimal_size(law, flops)
         N = best * np.geomspace(1 / 30, 30, 100)
         label = f"$10^{{{np.log10(flops):.0f}}}$ FLOPs"
-        ax.semilogx(N, law(N, flops / (6 * N)), color=colormaps["Blues"](shade), label=label)
+        ax.semilogx(N, law(N, flops / (6 * N)), color=colormaps["Blues"](depth), label=label)
     sizes = optimal_size(law, budgets)
     ax.plot(
         sizes, law(sizes, np.divide(budgets, 6 * sizes)), "o", color=ORACLE, label="Equation (8)"
@@ -294,7 +295,7 @@ def _share(hits: np.ndarray) -> np.ndarray:
 def _band(ax: Any, x: np.ndarray, intervals: Any, colour: str, label: str | None) -> None:
     middle, low, high = np.transpose(intervals)
     ax.plot(x, middle, "o-", color=colour, label=label)
-    ax.fill_between(x, low, high, color=colour, alpha=0.15, lw=0)
+    shade(ax, x, low, high, colour)
 
 
 def method_table(results: Results) -> pd.DataFrame:
