@@ -7,7 +7,7 @@ from icml25.errors import InputError
 
 MODELS = frozenset(
     {"torch", "transformers", "safetensors", "openai"}
-    | {"sklearn", "skimage", "cleanlab", "nibabel", "pycocotools"}
+    | {"sklearn", "skimage", "cleanlab", "nibabel", "pycocotools", "gymnasium"}
 )
 
 

@@ -12,7 +12,12 @@ from pathlib import Path
 from icml25.errors import InputError
 
 LIBRARIES = ("icml25", "numpy", "scipy", "pandas", "numba", "highspy")
-OPTIONAL = {"torch": "torch", "transformers": "transformers", "sklearn": "scikit-learn"}
+OPTIONAL = {
+    "torch": "torch",
+    "transformers": "transformers",
+    "sklearn": "scikit-learn",
+    "gymnasium": "gymnasium",
+}
 DEVICE_VARIABLE = "ICML25_DEVICE"  # how a worker learns of --device
 
 _version = cache(importlib.metadata.version)
@@ -37,11 +42,17 @@ def versions() -> dict[str, str]:
 
 
 def device() -> str:
-    """The PyTorch device for a trial. `auto` is a CUDA device if there is one, or else the CPU."""
-    asked = os.environ.get(DEVICE_VARIABLE, "auto")
+    """The PyTorch device for a trial."""
+    chosen = resolve_device(os.environ.get(DEVICE_VARIABLE, "auto"))
+    _devices_used.add(chosen)
+    return chosen
+
+
+def resolve_device(asked: str) -> str:
+    """`asked`, once checked. `auto` is a CUDA device if there is one, or else the CPU."""
+    check_device(asked)
     if asked == "auto":
-        asked = "cuda" if importlib.import_module("torch").cuda.is_available() else "cpu"
-    _devices_used.add(asked)
+        return "cuda" if importlib.import_module("torch").cuda.is_available() else "cpu"
     return asked
 
 

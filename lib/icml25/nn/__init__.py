@@ -1,0 +1,1 @@
+"""Building blocks for networks that several papers share."""
