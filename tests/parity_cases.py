@@ -25,10 +25,20 @@ def check(case, runners):
     assert kind in runners, f"No test runs the parity case {case['id']}"
     computed = runners[kind](**case["inputs"])
     for name, expected in case["outputs"].items():
-        assert np.shape(computed[name]) == np.shape(expected), name
-        np.testing.assert_allclose(
-            computed[name], expected, err_msg=name, **_tolerance(case["tolerance"], name)
-        )
+        _compare(computed[name], expected, name, _tolerance(case["tolerance"], name))
+
+
+def _compare(computed, expected, name, tolerance):
+    """An output is an array, or dictionaries and lists that end in arrays."""
+    if isinstance(expected, dict):
+        for key, part in expected.items():
+            _compare(computed[key], part, f"{name}.{key}", tolerance)
+    elif np.asarray(expected).dtype == object:
+        for i, pair in enumerate(zip(computed, expected, strict=True)):
+            _compare(*pair, f"{name}[{i}]", tolerance)
+    else:
+        assert np.shape(computed) == np.shape(expected), name
+        np.testing.assert_allclose(computed, expected, err_msg=name, **tolerance)
 
 
 def local_file(name):

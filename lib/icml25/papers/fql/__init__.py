@@ -1,0 +1,8 @@
+"""Flow Q-learning (Park, Li and Levine, 2025)."""
+
+from icml25.extras import needs_models
+
+with needs_models("fql"):
+    from icml25.papers.fql.own_data import FQL
+
+__all__ = ["FQL"]

@@ -1,0 +1,176 @@
+"""The study of flow Q-learning: its arms, then its claims."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from icml25.data.checks import whole_number
+from icml25.harness.claims import Claim, Condition, above, at_least, below, control
+from icml25.harness.intervals import exact, student
+from icml25.harness.stacking import Arm, stacked_trials
+from icml25.harness.study import Profile, Study
+from icml25.harness.trials import Results, Trial
+from icml25.papers.fql import experiments
+from icml25.papers.fql.experiments import AGENTS, FLOW, FQL
+from icml25.papers.fql.tasks import MAZE, ONE_PEAK, PENDULUM
+
+GAUSSIANS, FLOWS = ("IQL", "ReBRAC"), ("FAWAC", "FBRAC", "IFQL")
+JUDGED = (MAZE, PENDULUM)
+ARMS = {MAZE: tuple(AGENTS), PENDULUM: tuple(AGENTS), ONE_PEAK: (FQL, *GAUSSIANS)}
+BANDIT_ALPHAS = (0.03, 0.1, 0.3, 1, 3, 10, 100)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What `--set` may change.
+
+    `size` counts a data set's transitions. `episodes` are for tests in the maze; the pendulum's
+    are longer, so it has a tenth as many.
+    """
+
+    size: int = 20_000
+    steps: int = 6000
+    bandit_steps: int = 1500
+    episodes: int = 200
+
+    def __post_init__(self) -> None:
+        whole_number("size", self.size, 200, 1_000_000)
+        whole_number("steps", self.steps, 1, 1_000_000)
+        whole_number("bandit_steps", self.bandit_steps, 1, 1_000_000)
+        whole_number("episodes", self.episodes, 10, 2000)
+
+
+def trials(settings: Settings, seeds: Sequence[int]) -> Iterator[Trial]:
+    """A seed fixes the data set, the first weights, the batches and the test episodes."""
+    arms: list[Arm] = []
+    for task, names in ARMS.items():
+        common = {"task": task, "size": settings.size, "steps": settings.steps}
+        common["episodes"] = settings.episodes // (10 if task == PENDULUM else 1)
+        tuned = [name for name in names if len(AGENTS[name][1]) > 1]
+        yield from (Trial(experiments.tuning, common | {"name": name}) for name in tuned)
+        arms += [(experiments.fine_tuning, common)] * (task in JUDGED)
+        arms += [(experiments.agent, common | {"name": name}) for name in names]
+    for alpha in (*BANDIT_ALPHAS, None):
+        arms.append((experiments.one_step, {"alpha": alpha, "steps": settings.bandit_steps}))
+    yield from stacked_trials(arms, seeds)
+    yield Trial(experiments.operations, {})
+
+
+def by_seed(results: Results, experiment: str, metric: str, **settings: object) -> np.ndarray:
+    """One metric of an arm, in the order of the seeds."""
+    return results.select(experiment, **settings).table().sort_values("seed")[metric].to_numpy()
+
+
+def score(results: Results, name: str, tasks: Sequence[str] = JUDGED) -> np.ndarray:
+    """An agent's mean score over `tasks`, for each seed."""
+    return np.mean([by_seed(results, "agent", "score", task=t, name=name) for t in tasks], 0)
+
+
+def _cloning_falls_short(results: Results) -> list[Condition]:
+    success = student(by_seed(results, "agent", "success", task=MAZE, name=FLOW))
+    statistic = "Flow cloning's success in the maze, %"
+    return [control(above(statistic, success, 0)), control(below(statistic, success, 60))]
+
+
+def _leads(results: Results, rivals: Sequence[str], tasks: Sequence[str]) -> list[Condition]:
+    gaps = {name: score(results, FQL, tasks) - score(results, name, tasks) for name in rivals}
+    found = [above(f"FQL's score minus {name}'s", student(gap), 0) for name, gap in gaps.items()]
+    return found + _cloning_falls_short(results)
+
+
+def _bounds(results: Results, settings: Settings) -> list[Condition]:
+    table = results.select("one_step").table()
+    least = exact((2 * table["loss"] / table["transport"]).min())
+    return [at_least("Least ratio of twice the loss to the transport cost", least, 1 - 1e-9)]
+
+
+def _beats_gaussians(results: Results, settings: Settings) -> list[Condition]:
+    return _leads(results, GAUSSIANS, [MAZE])
+
+
+def _beats_flows(results: Results, settings: Settings) -> list[Condition]:
+    return _leads(results, FLOWS, JUDGED)
+
+
+def _is_cheap(results: Results, settings: Settings) -> list[Condition]:
+    counts = results.one("operations").metrics
+    rarest = student(by_seed(results, "one_step", "rarest mode", alpha=None))
+    return [
+        at_least("The flow's operations over FQL's", exact(counts[FLOW] / counts[FQL]), 5),
+        above("With no Q term, the rarest of four modes' share, %", rarest, 12.5),
+    ]
+
+
+def _improves(results: Results, settings: Settings) -> list[Condition]:
+    before, offline, online = (
+        np.mean([by_seed(results, "fine_tuning", stage, task=task) for task in JUDGED], 0)
+        for stage in ("before", "offline", "online")
+    )
+    return [
+        above("Score after fine-tuning minus before", student(online - before), 0),
+        above("The same minus after as many offline steps", student(online - offline), 0),
+    ]
+
+
+CLAIMS = (
+    Claim(
+        "FQ1",
+        "Distillation bounds the distance.",
+        source="The paper's analysis",
+        published=None,
+        rule="On the bandit, for every α and seed, the distillation loss summed over the two "
+        "dimensions is at least the exact transport cost between the two policies' samples.",
+        data="synthetic",
+        test=_bounds,
+    ),
+    Claim(
+        "FQ2",
+        "FQL beats Gaussian policies on multimodal data.",
+        source="Abstract",
+        published=None,
+        rule="In the maze, its score is above both IQL's and ReBRAC's.",
+        data="synthetic",
+        test=_beats_gaussians,
+    ),
+    Claim(
+        "FQ3",
+        "One-step guidance is the best way to train a flow.",
+        source="Abstract",
+        published=None,
+        rule="Averaged over the maze and the pendulum, its score is above those of FAWAC, FBRAC "
+        "and IFQL.",
+        data="synthetic",
+        test=_beats_flows,
+    ),
+    Claim(
+        "FQ4",
+        "Acting is cheap.",
+        source="Abstract",
+        published=None,
+        rule="An action takes at least 5 times fewer operations than the flow's. With no Q term, "
+        "each of the bandit's modes keeps over half of its share of the data.",
+        data="synthetic",
+        test=_is_cheap,
+    ),
+    Claim(
+        "FQ5",
+        "Online fine-tuning improves it.",
+        source="Abstract",
+        published=None,
+        rule="From scarce data, averaged over both tasks, the score after online steps is above "
+        "that before them, and above that after as many offline steps.",
+        data="synthetic",
+        test=_improves,
+    ),
+)
+
+STUDY = Study(
+    title="Flow Q-Learning",
+    profiles={
+        "quick": Profile(Settings(400, 2, 20, episodes=10), seeds=1),
+        "full": Profile(Settings(), seeds=5),
+    },
+    trials=trials,
+    claims=CLAIMS,
+)

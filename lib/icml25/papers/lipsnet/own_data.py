@@ -1,0 +1,114 @@
+"""LipsNet++ as an actor for a user's own training loop, and the wrapper that feeds it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from icml25.data.checks import number, one_of, whole_number
+from icml25.errors import InputError
+from icml25.nn.stacks import Draws
+from icml25.papers.lipsnet.method import Controller, FilteredActor, FourierFilter
+
+MAX_WINDOW, MAX_SIZE, MAX_LAYERS = 256, 4096, 16
+
+
+class LipsNet(nn.Module):
+    """An actor from windows [..., window, obs_dim], newest row first, to actions from -1 to 1.
+
+    Add `penalty()` to the actor's loss. Save and load it like any module, by its `state_dict`.
+    A window has up to 256 rows, and every other size is at most 4,096.
+
+    Args:
+        obs_dim: The numbers in one observation.
+        action_dim: The numbers in one action.
+        window: How many observations it reads.
+        hidden: The widths of the controller's hidden layers, up to 16 of them.
+        activation: Theirs: relu, tanh or gelu.
+        lambda_h: The weight of the filter's penalty. More gives a stronger filter.
+        lambda_k: The weight of the Jacobian's norm. More gives a gentler controller.
+        mix_features: Whether to transform across features too, as the paper does. With False,
+            each feature has a filter of its own, and their order does not matter.
+        normalise: Whether to apply layer normalisation to each observation first.
+        through_tanh: Whether the Jacobian includes the last tanh, as in the authors' code. A large
+            `lambda_k` then rewards saturated actions. False takes it before the tanh.
+    """
+
+    def __init__(
+        self,
+        obs_dim: int,
+        action_dim: int,
+        window: int = 8,
+        *,
+        hidden: Sequence[int] = (64, 64),
+        activation: str = "relu",
+        lambda_h: float = 1e-3,
+        lambda_k: float = 1e-2,
+        mix_features: bool = True,
+        normalise: bool = False,
+        through_tanh: bool = True,
+    ) -> None:
+        super().__init__()
+        if not isinstance(hidden, list | tuple) or len(hidden) > MAX_LAYERS:
+            raise InputError(f"hidden must be a list of up to {MAX_LAYERS} widths, not {hidden!r}.")
+        named = [
+            ("obs_dim", obs_dim),
+            *(("A width", w) for w in hidden),
+            ("action_dim", action_dim),
+        ]
+        sizes = [whole_number(name, size, 1, MAX_SIZE) for name, size in named]
+        window = whole_number("window", window, 1, MAX_WINDOW)
+        draws = Draws([int(torch.randint(2**31, ()))])  # so torch.manual_seed fixes the weights
+        self._layers = FilteredActor(
+            FourierFilter(draws, window, sizes[0], mix_features),
+            Controller(draws, sizes, one_of("activation", activation, ("relu", "tanh", "gelu"))),
+            torch.tensor(number("lambda_h", lambda_h, 0, closed=True), dtype=torch.float64),
+            torch.tensor(number("lambda_k", lambda_k, 0, closed=True), dtype=torch.float64),
+            bool(through_tanh),
+        )
+        self._norm = nn.LayerNorm(sizes[0]) if normalise else nn.Identity()
+        self._filtered: Tensor | None = None
+
+    def forward(self, windows: Any) -> Tensor:
+        """The actions [..., action_dim], for a tensor or an array of windows."""
+        filter = self._layers.filter
+        windows = torch.as_tensor(windows).to(filter.H)
+        if windows.shape[-2:] != filter.shape or not windows.numel():
+            raise InputError(
+                f"LipsNet needs windows of the shape [..., {filter.shape[0]}, {filter.shape[1]}], "
+                f"not {list(windows.shape)}. History(env, {filter.shape[0]}) makes them."
+            )
+        if not windows.isfinite().all():
+            raise InputError("A window holds a missing or infinite value.")
+        filtered = filter(self._norm(windows).reshape(1, -1, *filter.shape))[:, :, 0]
+        if filtered.requires_grad:  # so acting under no_grad does not displace a training batch
+            self._filtered = filtered.detach()
+        return self._layers.controller(filtered).reshape(*windows.shape[:-2], -1)
+
+    def penalty(self) -> Tensor:
+        """The two penalties as one number, for the last batch that was run with gradients."""
+        if self._filtered is None:
+            raise InputError("Call the actor on a batch, with gradients on, before penalty().")
+        return self._layers.penalty_at(self._filtered)[0]
+
+
+class History(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
+    """Makes each observation the last `window` of them, newest first, for up to 256.
+
+    Every reset starts afresh, with copies of the first observation.
+    """
+
+    def __init__(self, env: gym.Env, window: int = 8) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self, window=window)
+        space = env.observation_space
+        if not isinstance(space, gym.spaces.Box) or len(space.shape) != 1:
+            raise InputError(f"History needs flat Box observations, not {space}. Flatten them.")
+        window = whole_number("window", window, 1, MAX_WINDOW)
+        super().__init__(gym.wrappers.FrameStackObservation(env, window, padding_type="reset"))
+
+    def observation(self, observation: np.ndarray) -> np.ndarray:
+        """Gymnasium's stack has the newest frame last."""
+        return observation[::-1].copy()
