@@ -25,7 +25,7 @@ def test_the_verdicts_follow_from_the_recorded_trials(study):
     again = build_report(study.plan("full"), record.results, "", 0)
     assert again["settings"] == record.report["settings"]
     for new, old in zip(again["claims"], record.report["claims"], strict=True):
-        assert new["verdict"] != "untested"
+        assert (new["verdict"] == "untested") == (new["id"] == "QM6")  # it needs quantum hardware
         pairs = zip([new, *new.pop("conditions")], [old, *old.pop("conditions")], strict=True)
         for computed, stored in pairs:
             figures = {k: pytest.approx(v) for k, v in stored.items() if isinstance(v, float)}

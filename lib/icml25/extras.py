@@ -8,6 +8,7 @@ from icml25.errors import InputError
 MODELS = frozenset(
     {"torch", "transformers", "safetensors", "openai"}
     | {"sklearn", "skimage", "cleanlab", "nibabel", "pycocotools", "gymnasium"}
+    | {"igraph", "dimod", "dwave"}
 )
 
 

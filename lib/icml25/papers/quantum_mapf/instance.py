@@ -1,0 +1,83 @@
+"""A map with agents, and the rows that their paths use.
+
+A cell is y × width + x. A path lists an agent's cells up to its last arrival at its goal. A row
+is a cell at a time, or an edge from a time to the next: an index into [time, kind, cell].
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numba import njit
+
+Path = tuple[int, ...]
+KINDS = 3  # the cell itself, the edge to its right, and the edge below it
+MAX_TABLE = 10_000_000  # cells × times
+
+
+class TooLarge(Exception):
+    """A table of cells and times would pass `MAX_TABLE`."""
+
+
+@njit(cache=True)
+def distances(around: np.ndarray, goal: int, blocked: np.ndarray) -> np.ndarray:
+    """The moves from each cell to `goal`, by breadth-first search."""
+    far, queue = np.full(len(around), np.inf), [goal]
+    far[goal] = 0
+    for cell in queue:
+        for other in around[cell]:
+            if other >= 0 and far[other] == np.inf and not blocked[other]:
+                far[other] = far[cell] + 1
+                queue.append(other)
+    return far
+
+
+class Instance:
+    """`free` is [y, x]. `around` is [cell, move]: wait, right, down, left and up, or -1."""
+
+    def __init__(self, free: np.ndarray, starts: Sequence[int], goals: Sequence[int]) -> None:
+        self.free, self.starts, self.goals = free, list(map(int, starts)), list(map(int, goals))
+        self.cells, self.agents = free.size, len(self.starts)
+        numbers = np.where(free, np.arange(free.size).reshape(free.shape), -1)
+        wide = np.pad(numbers, 1, constant_values=-1)
+        shifted = (numbers, wide[1:-1, 2:], wide[2:, 1:-1], wide[1:-1, :-2], wide[:-2, 1:-1])
+        self.around = np.where(free[..., None], np.stack(shifted, -1), -1).reshape(-1, 5)
+        self.far = [distances(self.around, goal, ~free.ravel()) for goal in self.goals]
+
+    @property
+    def alone(self) -> list[int]:
+        """Each agent's cost with the map to itself."""
+        return [int(far[start]) for far, start in zip(self.far, self.starts, strict=True)]
+
+    def rows(self, paths: Sequence[Path]) -> np.ndarray:
+        """The rows [path, use] of each path until the longest ends. A wait's edge is -1."""
+        at = timetable(paths)
+        step = np.abs(np.diff(at, axis=1))
+        cells = KINDS * self.cells * np.arange(at.shape[1]) + at
+        edges = cells[:, :-1] - at[:, :-1] + np.minimum(at[:, :-1], at[:, 1:])
+        edges += self.cells * np.where(step == 1, 1, 2)
+        return np.c_[cells, np.where(step > 0, edges, -1)]
+
+    def table(self, rows: np.ndarray, values: np.ndarray | float, times: int = 1) -> np.ndarray:
+        """[time, kind, cell], with `values` at `rows`. It has at least `times` times."""
+        times = max(times, int(rows.max(initial=0)) // (KINDS * self.cells) + 2)
+        if times * self.cells > MAX_TABLE:
+            raise TooLarge
+        table = np.zeros((times, KINDS, self.cells))
+        table.reshape(-1)[rows] = values
+        return table
+
+    def clashes(self, paths: Sequence[Path]) -> np.ndarray:
+        """The rows that two of the paths use."""
+        rows, counts = np.unique(self.rows(paths), return_counts=True)
+        return rows[(counts > 1) & (rows >= 0)]
+
+
+def timetable(paths: Sequence[Path]) -> np.ndarray:
+    """The cells [path, time]. An agent that has arrived stays."""
+    longest = max(map(len, paths))
+    return np.array([path + path[-1:] * (longest - len(path)) for path in paths])
+
+
+def cost(paths: Sequence[Path]) -> int:
+    """The sum of the arrival times."""
+    return sum(len(path) - 1 for path in paths)

@@ -1,0 +1,81 @@
+"""The selection as a QUBO, in three forms, and the selector that hands it to a sampler."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import dimod
+import numpy as np
+from scipy import sparse
+
+from icml25.papers.quantum_mapf.master import Master
+
+FORMS = ("conflict", "half", "slack")
+
+
+def clash_graph(master: Master) -> sparse.csr_array:
+    """C [path, path]: 1 where paths of two agents share a row."""
+    shared = (master.uses.T @ master.uses).tocoo()
+    apart = master.owners[shared.row] != master.owners[shared.col]
+    return sparse.csr_array(
+        (np.ones(apart.sum()), (shared.row[apart], shared.col[apart])), shared.shape
+    )
+
+
+def qubo(master: Master, form: str, known: np.ndarray | None = None) -> dimod.BQM:
+    """Bit i is path i, and any slack bits follow. A feasible choice's energy is its delay."""
+    delays = master.costs - master.least(master.costs)[master.owners]
+    worst = -master.least(-delays).sum() if known is None else delays @ known
+    uses, choices, count = master.uses, master.choices, len(master.rows)
+    if form == "slack":  # ‖Dz + s − 1‖²
+        uses = sparse.hstack([uses, sparse.eye_array(count)])
+        choices = sparse.hstack([choices, sparse.csr_array((choices.shape[0], count))])
+        square, linear, constant = uses.T @ uses, -2 * uses.sum(0), count
+    elif form == "half":  # ‖Dz − ½‖², less its least value, over 2
+        square, linear, constant = uses.T @ uses / 2, -uses.sum(0) / 2, 0
+    else:  # zᵀCz, over 2
+        square, linear, constant = clash_graph(master) / 2, 0, 0
+    square = (square + choices.T @ choices).tocoo()  # and (Σz − 1)² for each agent
+    linear = linear - 2 * choices.sum(0) + square.diagonal()  # a bit is its own square
+    weight, upper = worst + 1, square.row < square.col
+    return dimod.BQM.from_numpy_vectors(
+        weight * linear + np.pad(delays, (0, len(linear) - len(delays))),
+        (square.row[upper], square.col[upper], 2 * weight * square.data[upper]),
+        weight * (constant + choices.shape[0]),
+        dimod.BINARY,
+    )
+
+
+@dataclass
+class Sampling:
+    """The selector that asks a `dimod` sampler. It proves nothing."""
+
+    sampler: Any
+    form: str = "conflict"
+    options: Mapping[str, Any] = field(default_factory=dict)
+    seed: int = 0
+
+    def samples(self, master: Master, known: np.ndarray | None) -> np.ndarray:
+        """[sample, path]."""
+        self.seed += 1
+        seeded = (
+            {"seed": self.seed % 2**31} if "seed" in getattr(self.sampler, "parameters", ()) else {}
+        )
+        found = self.sampler.sample(qubo(master, self.form, known), **seeded | dict(self.options))
+        columns = [found.variables.index(i) for i in range(len(master.costs))]
+        return np.repeat(found.record.sample[:, columns], found.record.num_occurrences, 0)
+
+    def __call__(self, master: Master, known: np.ndarray | None) -> tuple[np.ndarray | None, float]:
+        z = self.samples(master, known)
+        z = z[master.allows(z)]
+        return z[(z @ master.costs).argmin()].astype(int) if len(z) else None, 0
+
+
+def annealing(
+    form: str = "conflict", seed: int = 0, reads: int = 10, sweeps: int = 200
+) -> Sampling:
+    """Simulated annealing, which is classical."""
+    from dwave.samplers import SimulatedAnnealingSampler
+
+    options = {"num_reads": reads, "num_sweeps": sweeps}
+    return Sampling(SimulatedAnnealingSampler(), form, options, 100_000 * seed)

@@ -1,0 +1,252 @@
+import math
+import zlib
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from icml25.errors import InputError, RunError
+from icml25.nn.stacks import Draws
+from icml25.papers.subgoal_search import Policy, method, paths, read_levels, solve, tasks, train
+from icml25.papers.subgoal_search.experiments import levin_bound, phs_bound
+from icml25.papers.subgoal_search.levels import parse_levels
+from icml25.papers.subgoal_search.puzzles import PLAYER, SIGHT, Tour, tours
+from icml25.papers.subgoal_search.search import levin, phs, replay, search, uniform
+from icml25.papers.subgoal_search.training import Learner, Recipe
+
+SEEDS = st.integers(0, 10**6)
+LEVEL = "######\n#@$ .#\n# $ .#\n######"
+RAGGED = "  ####\n###  #\n#+*$ #\n#    #\n######"
+TEXT = f"; one\n{LEVEL}\n\n{RAGGED}\nTitle: two\n"
+
+
+def level(text):
+    return parse_levels("", enumerate(text.split("\n")))[0]
+
+
+@dataclass
+class Line:
+    """Walk from `start` to 0. Action 0 goes down."""
+
+    start: int = 5
+    actions: int = 2
+
+    def successors(self, state):
+        return [(0, state - 1), (1, min(state + 1, 9))]
+
+    def is_goal(self, state):
+        return state == 0
+
+    def observe(self, state):
+        return np.eye(10)[state]
+
+
+def arbitrary(pairs):
+    rngs = [np.random.default_rng(zlib.crc32(repr(state).encode())) for _, state in pairs]
+    return [np.log(rng.dirichlet([1] * 4)) for rng in rngs], [3 * rng.random() for rng in rngs]
+
+
+@settings(max_examples=25)
+@given(SEEDS)
+def test_the_bounds_hold_under_any_policy_and_heuristic(seed):
+    problems = tours(1, 3, 2, np.random.default_rng(seed))
+    for order, bound in ((levin, levin_bound), (phs, phs_bound)):
+        (tree,) = search(problems, arbitrary, 1000, order)
+        assert math.log(tree.expansions) <= bound(tree) + 1e-12
+
+
+def test_phs_is_levins_order_without_a_heuristic_and_extrapolates_with_one():
+    assert phs(4, -2.0, 0) == levin(4, -2.0, 7)
+    assert phs(4, 4 * math.log(0.5), 6) == pytest.approx(levin(10, 10 * math.log(0.5), 0))
+
+
+@settings(max_examples=25)
+@given(SEEDS)
+def test_blind_search_finds_the_shortest_tour(seed):
+    rng, floor = np.random.default_rng(seed), [divmod(i, 4) for i in range(16)]
+    start, a, b = (np.array(floor[i]) for i in rng.choice(16, 3, replace=False))
+    best = min(np.abs(start - x).sum() for x in (a, b)) + 2 * np.abs(a - b).sum()
+    assert len(solve(Tour(floor, start, [a, b])).actions) == best
+
+
+def test_searching_together_changes_no_tree():
+    problems = tours(4, 4, 2, np.random.default_rng(0))
+    together = search(problems, arbitrary, 40)
+    assert [t.states for t in together] == [search([p], arbitrary, 40)[0].states for p in problems]
+
+
+def test_sokobans_rules_and_each_status():
+    assert solve(level("#####\n#@$.#\n#####")).actions == [1]
+    assert solve(level("#######\n#@$$..#\n#######")).status == "unsolvable"  # two in a row
+    assert solve(level("#####\n#.@$#\n#####")).status == "unsolvable"  # no pulling
+    assert solve(level("####\n#@*#\n####")).actions == []
+    short = solve(level(LEVEL), budget=3)
+    assert (short.status, short.expansions, short.actions) == ("out of budget", 3, None)
+
+
+def test_a_replay_catches_an_illegal_or_unfinished_solution():
+    for actions, message in {(0,): "step 1 is illegal", (1,): "misses the goal"}.items():
+        with pytest.raises(RunError, match=message):
+            replay(level(LEVEL), actions)
+
+
+def test_a_subgoal_is_drawn_in_the_frame_of_the_state_before():
+    puzzle = level(LEVEL)
+    after = dict(puzzle.successors(puzzle.start))[2]
+    assert np.argwhere(puzzle.observe(after)[PLAYER]).tolist() == [[SIGHT, SIGHT]]
+    drawn = puzzle.observe_from(puzzle.start, after)
+    assert np.argwhere(drawn[PLAYER]).tolist() == [[SIGHT + 1, SIGHT]]
+    assert np.array_equal(drawn[:PLAYER], puzzle.observe(puzzle.start)[:PLAYER])
+
+
+def test_a_reduced_level_keeps_its_room_and_can_be_solved():
+    full = level("########\n#      #\n# $$$$ #\n#@.... #\n########")
+    small = tasks.reduced(full, np.random.default_rng(0))
+    assert small.floor == full.floor and set(small.goals) < set(full.goals)
+    assert len(small.goals) == 2 and solve(small).status == "solved"
+
+
+def test_the_mixture_is_the_weighted_product():
+    draws = Draws([0])
+    flat, low, high = (draws.normal(*shape)[0] for shape in ((1, 3), (4, 1, 3), (1, 4)))
+    product = (low.softmax(2) ** (0.75 * high.softmax(1)).view(4, 1, 1)).prod(0)
+    product = product * flat.softmax(1) ** 0.25
+    assert torch.allclose(method.mixture(flat, low, high).softmax(1), product / product.sum())
+
+
+def test_the_vq_vae_gives_each_of_three_changes_its_own_code():
+    model, now, later = method.VqVae(Draws([0]), 4, 16), torch.zeros(3, 4), torch.eye(3, 4)
+    optimiser = torch.optim.Adam(model.parameters(), 0.01)
+    for _ in range(200):
+        optimiser.zero_grad()
+        model.loss(now, later).backward()
+        optimiser.step()
+    chosen = model.encode(now, later)[1]
+    assert len(set(chosen.tolist())) == 3
+    assert torch.equal(model.decode(now, model.book[chosen]) > 0, later > 0)
+
+
+def test_sampled_paths_are_legal_and_cluster_paths_change_cluster():
+    (tree,) = search(tours(1, 6, 4, np.random.default_rng(0)), uniform, 300)
+    home = paths.clusters(tree, int(np.random.default_rng(1).integers(2**31)))
+    between = paths.between_clusters(tree, np.random.default_rng(1))
+    assert len(between) == 5 and all(home[p[0]] != home[p[-1]] for p in between)
+    for a, b in (
+        x for p in between + paths.at_random(tree, np.random.default_rng(0)) for x in pairwise(p)
+    ):
+        assert dict(tree.problem.successors(tree.states[a]))[tree.moves[b]] == tree.states[b]
+
+
+@given(st.integers(2, 60), SEEDS)
+def test_the_pieces_join_up_into_the_solution(count, seed):
+    cut = paths.pieces(list(range(count)), [1, 9], np.random.default_rng(seed))
+    assert [node for piece in cut for node in piece[1:]] == list(range(1, count))
+    assert all(a[-1] == b[0] for a, b in pairwise(cut))
+
+
+def test_a_failure_trains_only_the_vq_vae_and_the_low_level_policy():
+    problems = tours(2, 6, 4, np.random.default_rng(0))
+    learner = Learner(problems[0], Recipe(), 0, width=8)
+    before = {name: x.clone() for name, x in learner.model.state_dict().items()}
+    learner.learn(learner.search(problems, 60))
+    moved = {n for n, x in learner.model.state_dict().items() if not torch.equal(x, before[n])}
+    assert {name.partition(".")[0] for name in moved} == {"vqvae", "low"}
+
+
+def test_the_budget_doubles_until_something_is_solved():
+    sweeps = Learner(Line(), Recipe(subgoals=False), 0).bootstrap([Line(9)], 1)
+    assert [next(sweeps)[0].expansions for _ in range(5)] == [1, 2, 4, 8, 9]
+
+
+@pytest.mark.parametrize("subgoals", [True, False])
+def test_training_shortens_the_search_and_survives_saving(subgoals, tmp_path):
+    problems = tours(74, 5, 2, np.random.default_rng(0))
+    policy = train(problems[:64], 8000, budget=100, subgoals=subgoals)
+    guided, blind = ([solve(p, x) for p in problems[64:]] for x in (policy, None))
+    assert sum(s.expansions for s in guided) < 0.7 * sum(s.expansions for s in blind)
+    policy.save(tmp_path / "policy")
+    assert solve(problems[-1], Policy.load(tmp_path / "policy")) == guided[-1]
+
+
+def test_a_problem_with_no_moves_trains_and_ends():
+    stuck = changed(successors=lambda state: [])
+    assert solve(stuck, train([stuck], 3)).status == "unsolvable"
+
+
+def changed(**parts):
+    problem = Line()
+    vars(problem).update(parts)
+    return problem
+
+
+@pytest.mark.parametrize(
+    ("problems", "message"),
+    [
+        ([], "nothing to learn"),
+        (Line(), "a list of problems"),
+        (["level"], "lacks start"),
+        ([Line([1])], "hashable"),
+        ([Line(), Line(actions=3)], "differ"),
+        ([Line(actions=1)], "An action must be"),
+        ([changed(successors=lambda state: [3])], "pairs"),
+        ([changed(successors=lambda state: [(0, 1), (0, 2)])], "twice"),
+        ([changed(observe=lambda state: [state])], "from 0 to 1"),
+        ([changed(observe=lambda state: [0] * state)], "and another"),
+    ],
+)
+def test_a_problem_that_breaks_the_protocol_is_refused(problems, message):
+    with pytest.raises(InputError, match=message):
+        train(problems, 10)
+
+
+def test_a_policy_for_another_kind_of_problem_is_refused():
+    with pytest.raises(InputError, match=r"is for \(10, 2\)"):
+        solve(level(LEVEL), train([Line()], 1))
+
+
+@pytest.fixture
+def read(tmp_path):
+    def drawings(text, encoding="utf-8"):
+        (tmp_path / "a.txt").write_bytes(text.encode(encoding))
+        return [str(each) for each in read_levels(tmp_path / "a.txt")]
+
+    return drawings
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r", " \t\n", "\n\n", "\r\r\n"])
+def test_untidy_levels_read_like_clean_ones(read, end, encoding):
+    assert read(TEXT.replace("\n", end), encoding) == [LEVEL, RAGGED.replace("  ####", "######")]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("# $ .#", "# $ .", "line 4: the wall is open"),
+        ("#@$ .#\n# $ .#", "#@$ ##\n# $#.#", "line 4: the goal in column 5 is walled off"),
+        ("# $ .#", "#   .#", "line 2: .* 1 boxes and 2 goals"),
+        ("# $ .#", "#@$ .#", "line 4: this level already has a player"),
+        ("#@$", "# $", "line 2: .* no player"),
+        ("#@$", "#P$", "line 3: 'P' is not a sign"),
+        ("#@$", "#" * 100 + "@$", "line 3: .* at most 100"),
+        (TEXT, "Just words", "holds no Sokoban level"),
+    ],
+)
+def test_a_faulty_level_is_refused_with_its_line(read, old, new, message):
+    with pytest.raises(InputError, match=message):
+        read(TEXT.replace(old, new))
+
+
+@settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.integers(0, len(TEXT)), st.integers(0, 3), st.text("#@+$*. ;\n\t\0é", max_size=3))
+def test_a_damaged_file_is_refused_or_gives_levels_that_read_back(read, at, cut, new):
+    try:
+        drawings = read(TEXT[:at] + new + TEXT[at + cut :])
+    except InputError as error:
+        assert "a.txt" in str(error)
+    else:
+        assert read("\n\n".join(drawings)) == drawings
