@@ -1,5 +1,6 @@
 """One look for every figure: the theme, what each colour means, and a figure's frame."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import matplotlib
@@ -57,6 +58,15 @@ def mean_line(ax: Any, x: Any, values: Any, colour: str, style: str = "-", **lin
     """The mean of `values`, which is [seed, x], with the seeds' range as a band."""
     ax.plot(x, np.mean(values, axis=0), style, color=colour, **line)
     shade(ax, x, np.min(values, axis=0), np.max(values, axis=0), colour)
+
+
+def dots(ax: Any, intervals: Mapping[str, Sequence[float]], colours: Mapping[str, str]) -> None:
+    """A row for each name, with a dot and a bar for its (estimate, low, high)."""
+    for y, (name, (estimate, low, high)) in enumerate(intervals.items()):
+        ax.plot([low, high], [y, y], color=colours[name])
+        ax.plot(estimate, y, "o", color=colours[name])
+    ax.set_yticks(range(len(intervals)), [name[0].upper() + name[1:] for name in intervals])
+    ax.set_ylim(len(intervals) - 0.5, -0.5)
 
 
 def legend_below(fig: Figure, columns: int = 4) -> Figure:

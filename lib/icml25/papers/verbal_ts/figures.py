@@ -25,6 +25,7 @@ from icml25.plotting import (
     OURS,
     RIVAL,
     VARIANT,
+    dots,
     figure,
     legend_below,
 )
@@ -281,9 +282,4 @@ def _samples(ax: Any, series: np.ndarray, colour: str) -> None:
 
 
 def _dots(ax: Any, values: Mapping[str, np.ndarray]) -> None:
-    for y, (arm, seeds) in enumerate(values.items()):
-        mean, low, high = for_figure(seeds)
-        ax.plot([low, high], [y, y], color=COLOURS[arm])
-        ax.plot(mean, y, "o", color=COLOURS[arm])
-    ax.set_yticks(range(len(values)), map(_label, values))
-    ax.set_ylim(len(values) - 0.5, -0.5)
+    dots(ax, {arm: for_figure(seeds) for arm, seeds in values.items()}, COLOURS)
