@@ -37,7 +37,8 @@ def descend(optimiser: torch.optim.Optimizer, losses: Tensor, progress: float) -
 
 def through_dynamics(actor: Any, draws: Draws, noise: float, steps: int, batch: int = 32) -> None:
     """Minimise the double integrator's cost a step, by backpropagating through whole episodes."""
-    optimiser = torch.optim.Adam(actor.parameters(), 1e-2, fused=True)
+    # The first gradients are huge. Unless Adam soon forgets them, its later steps are tiny.
+    optimiser = torch.optim.Adam(actor.parameters(), 1e-2, (0.9, 0.9), fused=True)
     for step in range(steps):
         state, policy = 2 * draws.uniform(batch, 2) - 1, actor.policy()
         errors = noise * draws.normal(integrator.STEPS + 1, batch, 2)
