@@ -250,3 +250,14 @@ def test_a_damaged_file_is_refused_or_gives_levels_that_read_back(read, at, cut,
         assert "a.txt" in str(error)
     else:
         assert read("\n\n".join(drawings)) == drawings
+
+
+def test_the_codes_spread_out_and_all_are_used():
+    problems = tours(96, 6, 3, np.random.default_rng(0))
+    learner = Learner(problems[0], Recipe(), seed=0)
+    batches = learner.bootstrap(problems, budget=200)
+    for _ in range(4):
+        next(batches)
+    book, usage = learner.model.vqvae.book, learner.model.vqvae.usage
+    assert (book @ book.T).min() < 0
+    assert usage.min() > 0.1 * usage.sum()

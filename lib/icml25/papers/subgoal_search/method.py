@@ -43,6 +43,7 @@ class VqVae(nn.Module):
     """Names the change from a state to a later one by one of a few codes, and draws it back."""
 
     book: Tensor
+    centre: Tensor
     usage: Tensor
 
     def __init__(self, draws: Draws, size: int, width: int) -> None:
@@ -50,11 +51,20 @@ class VqVae(nn.Module):
         self.encoder = Mlp(draws, (2 * size, width, CODE_SIZE), quiet=False)
         self.decoder = Mlp(draws, (size, width, size), coded=True)
         self.register_buffer("book", functional.normalize(draws.normal(CODES, CODE_SIZE)[0]))
+        self.register_buffer("centre", torch.zeros(CODE_SIZE, device=draws.device))
         self.register_buffer("usage", torch.zeros(CODES, device=draws.device))
 
-    def encode(self, now: Tensor, later: Tensor) -> tuple[Tensor, Tensor]:
-        """A vector of length 1, and the number of the nearest code."""
-        z = functional.normalize(self.encoder(torch.cat([now, later - now], 1)))
+    def encode(self, now: Tensor, later: Tensor, learning: bool = False) -> tuple[Tensor, Tensor]:
+        """A vector of length 1, and the number of the nearest code.
+
+        Vectors are centred on the latest training batch. Otherwise they share one direction, and
+        the codes crowd so close together that the decoder ignores them.
+        """
+        raw, centre = self.encoder(torch.cat([now, later - now], 1)), self.centre
+        if learning and len(raw) > 1:
+            centre = raw.mean(0)
+            self.centre = centre.detach()
+        z = functional.normalize(raw - centre)
         return z, torch.cdist(z.detach(), self.book).argmin(1)
 
     def decode(self, now: Tensor, codes: Tensor) -> Tensor:
@@ -63,7 +73,7 @@ class VqVae(nn.Module):
 
     def loss(self, now: Tensor, later: Tensor) -> Tensor:
         """Reconstruction and commitment. It also moves the codes."""
-        z, chosen = self.encode(now, later)
+        z, chosen = self.encode(now, later, learning=True)
         code = self.book[chosen]
         logits = self.decode(now, z + (code - z).detach())  # the gradient passes straight through
         errors = functional.binary_cross_entropy_with_logits(logits, later, reduction="none")
