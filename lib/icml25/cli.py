@@ -68,6 +68,9 @@ def run(
     ] = None,
     workers: Workers = None,
     device: Annotated[str, typer.Option(metavar="D", help="auto, cpu, cuda or mps.")] = "auto",
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run the trials on this Dask cluster.")
+    ] = None,
     no_notebook: Annotated[
         bool, typer.Option("--no-notebook", help="Run the study alone; needs no Jupyter.")
     ] = False,
@@ -84,7 +87,7 @@ def run(
         raise InputError(f"{others[0]} does not read --data. Choose from: {readers}.")
     out = (out or Path("runs", profile)).expanduser()
     changes = batch.parse_settings(settings or [])
-    resources = Resources(workers, device)
+    resources = Resources(workers, device, scheduler)
     request = batch.Request(profile, out, seeds, changes, data, resources, not no_notebook)
     jobs = {job.plan.study.slug: job for job in batch.prepare(studies, request)}
     failures = _each(jobs, lambda job: _summary(batch.perform(job)))

@@ -10,7 +10,7 @@ import pandas as pd
 from icml25.data.checks import one_of
 from icml25.data.export import write_csv
 from icml25.errors import InputError
-from icml25.harness import notebooks, pages
+from icml25.harness import cluster, notebooks, pages
 from icml25.harness.pool import Resources
 from icml25.harness.report import write_report
 from icml25.harness.running import Run, check_output, run_study
@@ -55,6 +55,9 @@ def prepare(studies: Sequence[Study], request: Request) -> list[Job]:
         plan = study.plan(request.profile, request.seeds, own)
         your_data = study.own_data(request.data) if request.data and study.own_data else None
         jobs.append(Job(plan, request, your_data))
+    if request.resources.scheduler is not None:
+        with cluster.connected(request.resources.scheduler):
+            pass  # so that an unreachable one fails once, and not for each paper
     return jobs
 
 
@@ -85,6 +88,7 @@ def perform(job: Job) -> Run:
         "settings": {k: list(v) if isinstance(v, tuple) else v for k, v in changed.items()},
         "device": request.resources.device,
         "workers": request.resources.workers,
+        "scheduler": request.resources.scheduler,
     } | ({"data": str(request.data.absolute())} if request.data else {})
     try:
         chapter = notebooks.read_chapter(plan.study.slug)

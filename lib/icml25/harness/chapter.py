@@ -40,9 +40,7 @@ def open_study(
 
     With the default parameters both are the record, and nothing is computed.
     """
-    if scheduler is not None:
-        raise InputError("This release runs trials on the local machine only: set scheduler=None.")
-    resources = Resources(workers, device)
+    resources = Resources(workers, device, scheduler)
     plan = study.plan(profile, seeds, _settings(settings))
     record = records.load_record(study)
     if stale := records.staleness(study, record):

@@ -28,6 +28,16 @@ def fingerprint(package: str) -> str:
     return digest.hexdigest()[:16]
 
 
+def installed_code(package: str) -> str:
+    """A hash of all that a worker could run for the paper `package`, with nothing imported."""
+    digest = hashlib.sha256()
+    for name in (package, "icml25.harness", *SHARED_PACKAGES):
+        for path in sorted(LIBRARY.joinpath(*name.split(".")).glob("*.py")):
+            if path.stem != "figures" and path.stem.isidentifier():
+                digest.update(f"{name}.{path.stem}\n{canonical(path.read_bytes())}\n".encode())
+    return digest.hexdigest()[:16]
+
+
 def covered_modules(package: str) -> dict[str, Path]:
     """The source file of each module that the fingerprint covers."""
     folder = Path(sys.modules[package].__path__[0])

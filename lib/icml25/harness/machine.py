@@ -61,10 +61,15 @@ def used_hardware() -> str:
     return " + ".join([hardware(), *sorted(_devices_used - {"cpu"})])
 
 
-def check_device(device: str) -> None:
-    """Refuse a device that is misspelt or absent. Only asking for an accelerator loads PyTorch."""
+def check_device_name(device: str) -> None:
+    """Refuse a device that is misspelt."""
     if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", str(device)):
         raise InputError(f"Unknown device {device!r}. Choose from: auto, cpu, cuda, cuda:N, mps.")
+
+
+def check_device(device: str) -> None:
+    """Refuse a device that is misspelt or absent. Only asking for an accelerator loads PyTorch."""
+    check_device_name(device)
     if device in ("auto", "cpu"):
         return
     if importlib.util.find_spec("torch") is None:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import psutil
@@ -24,19 +25,29 @@ ONE_THREAD = {
 } | {"VECLIB_MAXIMUM_THREADS": "1"}
 # loky would take a loaded model for a leak, and restart the worker with a warning.
 KEEP_WORKERS = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
+DIED = (
+    "died: it crashed, was killed or ran out of memory. Finished trials are stored, so the same "
+    "command resumes."
+)
 
 
 @dataclass(frozen=True)
 class Resources:
-    """What trials may use: a number of worker processes, by default one a core, and a device."""
+    """What trials may use: a device, and local processes (by default one a core) or a cluster."""
 
     workers: int | None = None
     device: str = "auto"
+    scheduler: str | None = None
 
     def __post_init__(self) -> None:
         if self.workers is not None:
             whole_number("workers", self.workers, 1)
-        machine.check_device(self.device)
+        if self.scheduler is None:
+            machine.check_device(self.device)
+        elif self.workers is None:
+            machine.check_device_name(self.device)  # it is the workers that must have it
+        else:
+            raise InputError("Give either workers or a scheduler: a cluster has its own workers.")
 
 
 def run_trials(
@@ -52,27 +63,35 @@ def run_trials(
     """
     import loky
 
-    executor = loky.ProcessPoolExecutor(
-        max_workers=min(resources.workers or loky.cpu_count(), len(trials)),
-        initializer=_start_worker,
-        initargs=(os.getpid(),),
-        env=ONE_THREAD | KEEP_WORKERS | {machine.DEVICE_VARIABLE: resources.device, **variables},
-    )
+    count = min(resources.workers or loky.cpu_count(), len(trials))
+    workers = executor(count, resources.device, variables)
     try:
-        pending: set[Future[Result]] = {executor.submit(compute, trial) for trial in trials}
+        pending: set[Future[Result]] = {workers.submit(compute, trial) for trial in trials}
         while pending:
             done, pending = wait(pending, return_when=FIRST_COMPLETED)
             # Keep every success before raising any failure.
             for future in sorted(done, key=lambda future: future.exception() is not None):
                 finished(future.result())
-        executor.shutdown()  # idle workers leave by themselves, and release what they hold
+        workers.shutdown()  # idle workers leave by themselves, and release what they hold
     except BrokenProcessPool:
-        raise RunError(
-            "A worker process died: it crashed, was killed or ran out of memory. Finished trials "
-            "are stored, so the same command resumes; fewer --workers need less memory."
-        ) from None
+        raise RunError(f"A worker process {DIED} Fewer --workers need less memory.") from None
     finally:
-        executor.shutdown(wait=True, kill_workers=True)
+        workers.shutdown(wait=True, kill_workers=True)
+
+
+def executor(
+    count: int, device: str, variables: Mapping[str, str], idle: float | None = None
+) -> Any:
+    """Processes of one thread each, which end with this one, or after `idle` seconds."""
+    import loky
+
+    return loky.ProcessPoolExecutor(
+        max_workers=count,
+        timeout=idle,
+        initializer=_start_worker,
+        initargs=(os.getpid(),),
+        env=ONE_THREAD | KEEP_WORKERS | {machine.DEVICE_VARIABLE: device, **variables},
+    )
 
 
 def compute(trial: Trial) -> Result:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from icml25.data import registry
 from icml25.errors import InputError
-from icml25.harness import paths, sharing
+from icml25.harness import cluster, paths, sharing
 from icml25.harness.fingerprint import fingerprint
 from icml25.harness.pool import Resources, run_trials
 from icml25.harness.report import Report, build_report, write_report
@@ -89,7 +89,10 @@ def compute_trials(
             keep(result)
             advance()
 
-        run_trials(trials, resources, finished, sharing.environment(shared))
+        if resources.scheduler is None:
+            run_trials(trials, resources, finished, sharing.environment(shared))
+        else:
+            cluster.run_trials(trials, resources.scheduler, resources.device, finished)
 
 
 @contextlib.contextmanager
