@@ -2,7 +2,7 @@ title: ICML 2025, Reproduced
 author: The ICML 2025, Reproduced authors
 copyright: "2026"
 only_build_toc_files: true
-exclude_patterns: [".*", _build, lib, tests, results, runs, "notebooks/*.py", "**/runs", "**/.ipynb_checkpoints"]
+exclude_patterns: [".*", _build, benchmarks, lib, tests, results, runs, "notebooks/*.py", "**/runs", "**/.ipynb_checkpoints"]
 
 execute:
   execute_notebooks: "off"  # the outputs are committed, and nbval checks them

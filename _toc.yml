@@ -28,17 +28,25 @@ parts:
       - file: notebooks/fuse-unet
       - file: notebooks/intertwined-ssl
       - file: notebooks/verbal-ts
+  - caption: Control and search
+    chapters:
+      - file: notebooks/fql
+      - file: notebooks/lipsnet
+      - file: notebooks/subgoal-search
+      - file: notebooks/quantum-mapf
   - caption: Guides
     chapters:
       - file: book/guides/reading
       - file: book/guides/notebooks
       - file: book/guides/batch-runs
+      - file: book/guides/cluster
       - file: book/guides/your-data
       - file: book/guides/verdicts
       - file: book/guides/adding-a-paper
   - caption: Reference
     chapters:
       - file: book/api
+      - file: book/speed
       - file: book/formats
       - file: book/datasets
       - file: book/bibliography

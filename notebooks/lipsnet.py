@@ -283,7 +283,7 @@ def smooth(task, name, rival=MLP):
     return student(share(recorded, task, name, "fluctuation", rival))
 
 
-#RESULTS1
+# RESULTS1
 
 # %% [markdown]
 # ### A way to cheat the penalty
@@ -297,7 +297,7 @@ def smooth(task, name, rival=MLP):
 chapter.show(figures.ladders(run.results))
 
 # %% tags=["remove-input"]
-#RESULTS2
+# RESULTS2
 
 # %% [markdown]
 # ### Other levels of noise
@@ -324,7 +324,7 @@ chapter.show(figures.learned_filter(run.results))
 chapter.show(figures.denoisers(run.results))
 
 # %% tags=["remove-input"]
-#RESULTS3
+# RESULTS3
 
 # %% [markdown]
 # ## What differs from the paper
@@ -355,7 +355,7 @@ chapter.show(figures.denoisers(run.results))
 chapter.show(figures.against_kalman(run.results))
 
 # %% tags=["remove-input"]
-#RESULTS4
+# RESULTS4
 
 # %% [markdown]
 # ## Use it on your data
@@ -431,5 +431,7 @@ clean = np.stack([slow, fast], -1)
 mixed = (clean + rng.normal(size=clean.shape) * [1, 0], clean[:, 0])
 for name, features in {"Both axes": True, "Time only": False}.items():
     taps = denoising.learned_taps(mixed, 0, features)
-    print(f"{name}: the newest row has the weights {taps[0, 0]:.1f} and {taps[1, 1]:.1f}")
+    print(
+        f"{name}: the newest row has the weights {taps[0, 0]:.1f} and {taps[1, 1]:.1f}"
+    )
 # By (5), the two features must share one set of taps, which suits neither.

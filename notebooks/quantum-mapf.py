@@ -1,0 +1,427 @@
+# ---
+# jupyter:
+#   jupytext:
+#     cell_metadata_filter: tags,jupyter,-all
+#     formats: ipynb,py:percent
+#     notebook_metadata_filter: kernelspec,jupytext,-jupytext.text_representation.jupytext_version
+#     text_representation:
+#       extension: .py
+#       format_name: percent
+#       format_version: '1.3'
+#   kernelspec:
+#     display_name: Python 3 (ipykernel)
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Hybrid pathfinding: a small question for a quantum computer
+#
+# Thore Gerlach, Loong Kuan Lee, Frederic Barbaresco and Nico Piatkowski.
+# [*Hybrid Quantum-Classical Multi-Agent Pathfinding*](https://proceedings.mlr.press/v267/gerlach25a.html).
+# ICML 2025, PMLR 267, pages 19161–19171.
+#
+# Many robots must cross a warehouse without meeting. A quantum annealer might help with a choice among so many
+# combinations, but it holds only a few bits, and the whole problem needs millions. So this paper divides the work.
+# A classical computer proposes a few paths for each robot. The annealer is asked only which of them fit together.
+# Prices on the crowded cells then suggest better paths, until a bound shows that no new one could help.
+#
+# You need shortest paths, and it helps to have met linear programming. You need no quantum mechanics.
+#
+# **Nothing here ran on quantum hardware.** We use an exact solver, simulated annealing, which is classical, and a small
+# simulated circuit. And we saw only the opening of the paper, and found no code. The formulas are our reconstruction.
+
+# %% tags=["parameters", "remove-cell"]
+profile = "full"  # or "quick"
+store = None  # a folder of trials; None opens the recorded study
+seeds = None  # how many seeds
+settings = {}  # such as {"rounds": 200}
+device = "auto"
+workers = None
+scheduler = None
+
+# %%
+import numpy as np
+
+from icml25.harness import chapter
+from icml25.papers import load_study
+from icml25.papers.quantum_mapf import baselines, figures, master, method, qubo
+from icml25.papers.quantum_mapf.solving import run as plan_by
+from icml25.papers.quantum_mapf.worlds import drawn
+
+STUDY = load_study("quantum-mapf")
+
+warehouse = drawn(
+    [
+        "a....e.....F.B",
+        ".###.####.###.",
+        "c............D",
+        ".###.####.###.",
+        "d....f...E...C",
+        ".###.####.###.",
+        "b............A",
+    ]
+)
+plan, last = plan_by(warehouse, master.exactly, rounds=100)
+title = (
+    f"Six robots: the plan costs {plan.cost}, and none costs under {plan.lower_bound:g}"
+)
+figures.show_animation(warehouse, plan, title)
+
+# %% [markdown]
+# ## The problem
+#
+# At each tick, every agent moves to a neighbouring cell or waits. Two may not share a cell, or swap places. An agent that
+# has arrived stays at its goal, and still blocks it. We want the least **sum of arrival times**.
+#
+# The usual shortcut is **prioritised planning**. Take the agents in some order, and give each its shortest path around those
+# before it. It is fast, but an early agent never makes way.
+
+# %%
+lane = drawn([".......", *[".#####."] * 3, "b.aA..B", "###.###"])
+selfish = baselines.in_order(lane, [0, 1], {})
+*_, best = method.rounds(lane, selfish, master.exactly, lazy=False, seed=0)
+chapter.show(
+    figures.plans(lane, {"Blue plans first": selfish, "The optimum": best.plan})
+)
+
+# %% [markdown]
+# Blue parks in the lane, so orange must go round. It would be better for blue to step aside and come back. Another order
+# finds that here, but with many agents there are too many orders, and sometimes none works (exercise 1). Nor does the
+# shortcut say how far from the best it is.
+#
+# ## The theory
+#
+# ### Choosing paths
+#
+# Imagine a list of every possible path for every agent. Path $p$ has the cost $c_p$, and a bit $z_p$ says whether we use it. Call a
+# cell at a time, or an edge at a time, a **row**. Let $D_{rp} = 1$ if path $p$ uses row $r$. The problem is
+#
+# $$ \min_z\; c^\top z \quad \text{such that} \quad Dz \le 1, \quad \text{with one path for each agent.} \tag{1} $$
+#
+# The list is endless. So keep a small **pool** of paths for each agent, and solve (1) on the pools alone. Call the result $v$. Two
+# questions remain: which path should we add, and when can we stop? Paths are the columns of $D$, so this is called **column
+# generation**.
+#
+# ### Tolls
+#
+# Suppose that we do not forbid collisions, but charge a toll $\lambda_r \ge 0$ for each row. A path's **reduced cost** is its length plus its
+# tolls:
+#
+# $$ \bar c_p = c_p + \sum_r \lambda_r D_{rp}. \tag{2} $$
+#
+# A legal plan uses each row at most once, so it pays at most $\sum_r \lambda_r$ in tolls. If agent $a$ takes the path $p_a$, then
+#
+# $$ \text{cost} \;\ge\; \sum_a \bar c_{p_a} - \sum_r \lambda_r. \tag{3} $$
+#
+# On the right, the agents no longer interact. Let $m_a$ be the least reduced cost in the pool of agent $a$, and measure each path from
+# there:
+#
+# $$ \text{cost} \;\ge\; L(\lambda) + \sum_a \bigl( \bar c_{p_a} - m_a \bigr), \qquad L(\lambda) = \sum_a m_a - \sum_r \lambda_r. \tag{4} $$
+#
+# This holds for any tolls. The best ones make $L$ as high as it can be, and linear programming finds them. Solve (1) with fractions of
+# paths allowed. The multipliers of its rows are those tolls, and its least cost is $L$. We check both facts on the warehouse's pools.
+
+# %%
+rng = np.random.default_rng(0)
+chosen, v = master.exactly(last)
+
+
+def L(tolls):
+    return last.least(last.costs + tolls @ last.uses).sum() - tolls.sum()
+
+
+fractions, tolls = master.relax(last)
+assert np.isclose(L(tolls), fractions @ last.costs)
+for _ in range(200):
+    other = (tolls + rng.normal(0, 0.05, len(tolls))).clip(0)
+    assert (last.costs + other @ last.uses) @ chosen - other.sum() <= v + 1e-9  # (3)
+    assert L(other) <= L(tolls) + 1e-9
+
+# %% [markdown]
+# ### When to stop
+#
+# For each agent, find the path of least reduced cost that is *not* in its pool. This is called **pricing**, and it is a plain shortest
+# path through cells and times. Let $\delta_a$ be its reduced cost minus $m_a$.
+#
+# If some $\delta_a$ is negative, add that path: the tolls have found a detour worth taking. Otherwise, every term of the sum in (4) is at
+# least 0. A plan either stays in the pools, and costs at least $v$, or it uses a new path, and costs at least $L + \delta_a$. So
+#
+# $$ \text{optimum} \;\ge\; \min\Bigl( v,\;\; L(\lambda) + \min_a \delta_a \Bigr). \tag{5} $$
+#
+# While some $\delta_a$ are negative, (4) still gives a bound: $L$ plus all of those. Costs are whole numbers, so every bound rounds up. When the
+# bound reaches the cost of our plan, that plan is **certified** as optimal.
+#
+# Mind what (5) assumes: that $v$ is the true optimum over the pools. An annealer cannot promise that. With one, we must put $L$ in place of $v$,
+# and only a bound that closes on its own proves anything.
+#
+# We check (5) against conflict-based search, an exact method that works quite differently.
+
+# %%
+from icml25.papers.quantum_mapf.conflict_search import conflict_based
+from icml25.papers.quantum_mapf.worlds import scattered
+
+for seed in range(20):
+    world = scattered((6, 6), walls=0.15, agents=4, seed=seed)
+    exact_plan, optimum = conflict_based(world, 2000)
+    for cost, bound in plan_by(world, master.exactly, rounds=10)[0].history:
+        assert exact_plan is None or bound <= optimum <= cost  # (5)
+
+# %% [markdown]
+# ### The question for the annealer
+#
+# An annealer minimises a quadratic function of bits, and takes no constraints. Such a problem is a **QUBO**. So each constraint must become a
+# penalty. Let $d_p$ be a path's **delay**, its cost above the cheapest in its pool:
+#
+# $$ E(z) = d^\top z + W \sum_a \Bigl( \sum_{p \in a} z_p - 1 \Bigr)^2 + W\, P(z). \tag{6} $$
+#
+# The square demands one path for each agent. The term $P$ must be 0 when no row is used twice, and at least 1 otherwise. Write $n_r$ for the number
+# of chosen paths in row $r$. There are three ways:
+#
+# $$ \begin{aligned}
+#    \text{slack:} \quad & P = \textstyle\sum_r (n_r + s_r - 1)^2, \cr
+#    \text{half:} \quad & P = \tfrac12 \textstyle\sum_r \bigl[ (n_r - \tfrac12)^2 - \tfrac14 \bigr], \cr
+#    \text{conflict:} \quad & P = \tfrac12\, z^\top C z.
+#    \end{aligned} \tag{7} $$
+#
+# The first spends an extra bit $s_r$ on each row, to fill it when it is empty. The second needs none, because 0 and 1 are equally far from ½. The
+# third forgets the rows. Its **conflict graph** has $C_{pq} = 1$ if two agents' paths clash anywhere.
+#
+# How large must $W$ be? Delays are never negative, so any illegal $z$ has $E \ge W$. If we know a legal plan $z_0$, it is enough that
+#
+# $$ W = d^\top z_0 + 1. \tag{8} $$
+#
+# We check every string of bits on a small pool.
+
+# %%
+from icml25.papers.quantum_mapf.experiments import is_right, pooled
+
+tiny = pooled(drawn(["#a.#", "b..B", "C..c", "#A.#"]), rounds=2, seed=0)
+for form in qubo.FORMS:
+    model = qubo.qubo(tiny, form, known=master.exactly(tiny)[0])  # (6) to (8)
+    assert is_right(model, tiny)
+    print(f"{form}: {model.num_variables} bits")
+
+# %% [markdown]
+# Here is the warehouse's conflict graph after three rounds. Where no line joins one group of agents to another, the groups are solved apart, which
+# makes the QUBOs smaller still.
+
+# %%
+early = plan_by(warehouse, master.exactly, rounds=3)[1]
+chapter.show(figures.conflict_graph(early, master.exactly(early)[0]))
+
+# %% [markdown]
+# ## The method
+#
+# The pools start with each agent's shortest path, and its path from prioritised planning. Each round finds tolls, selects a plan, and prices new paths.
+# The paper's **QP** keeps every row that two agents could use. Its **QCP** is lazy, and adds a row only once a solution has broken it.
+
+# %%
+chapter.show_source(method.rounds, method.lower_bound)
+
+# %% [markdown]
+# The selector can be the exact solver HiGHS, or anything that samples a QUBO. On a gate-based quantum computer, that would be **QAOA**. It starts with an
+# equal amplitude for every string. Each layer turns a string's phase in proportion to its energy, and then mixes the strings that differ in one bit.
+# With good angles, the amplitudes of low energies add up, and the others cancel. For a few bits we can simulate it exactly.
+
+# %%
+from icml25.papers.quantum_mapf import qaoa
+
+_, energies = qaoa.spectrum(qubo.qubo(tiny, "conflict"))
+laws = {layers: qaoa.chances(energies, layers) for layers in (0, 1, 4)}
+assert laws[4] @ energies < laws[1] @ energies < laws[0] @ energies
+chapter.show(figures.qaoa(energies, laws))
+
+# %% [markdown]
+# ## The reproduction
+#
+# We use five maps of 32 by 32 from the MovingAI benchmark, by Stern and others. A seed picks 5 to 60 agents from a map's scenario; the maze gets at most
+# 20. Every run stops after 60 rounds, and every plan goes through a separate validator. The annealer takes 10 samples of 200 sweeps.
+
+# %%
+run, record = chapter.open_study(
+    STUDY, profile, store, seeds, settings, device, workers, scheduler
+)
+chapter.show_verdicts(run, record)
+
+# %% [markdown]
+# ### Is it optimal? (QM1)
+#
+# The table gives the percentage of instances, with up to 20 agents, that each solver proves optimal. Conflict-based search stops after 1,000 nodes.
+
+# %%
+chapter.show_table(figures.certificates(run.results), 0)
+chapter.show(figures.bounds(run.results))
+
+# %% tags=["remove-input"]
+from icml25.harness.chapter import claim, measured, say
+from icml25.papers.quantum_mapf.experiments import ANNEALED, EXACT, LAZY
+from icml25.papers.quantum_mapf.study import certified, crowded, easy, instances
+
+recorded = record.results
+qm1, qm2, qm3, qm4, qm5, qm6 = (claim(record, f"QM{i}") for i in range(1, 7))
+every, few, many = instances(recorded), easy(recorded), crowded(recorded)
+
+known = few.dropna(subset="optimum")
+closed = 100 * certified(few, EXACT).groupby(few["agents"]).mean()
+say(f"""
+    In the recorded full study, conflict-based search finds the optimum of {every["optimum"].count()} instances. Of all four solvers' bounds,
+    {measured(qm1["conditions"][1], ".0f")} exclude it. So every certificate that we could check is right.
+
+    But certificates are hard to get. Off the maze, QP with HiGHS has one for {measured(qm1["conditions"][0], ".0f")}% of the instances, and
+    we asked for 80%. QM1 is **{qm1["verdict"]}**. The share falls from {closed[5]:.0f}% with 5 agents to {closed[20]:.0f}% with 20. Often only the proof
+    is missing: where the optimum is known, the plan has that cost in {100 * (known[f"{EXACT}: cost"] == known["optimum"]).mean():.0f}% of cases. A grid has
+    very many paths of equal cost, and each round adds only a few (exercise 2).
+
+    Laziness does make the problem smaller. QCP ends with {few[f"{LAZY}: rows"].mean():.0f} rows on average, and QP with {few[f"{EXACT}: rows"].mean():.0f}.
+""")
+
+# %% [markdown]
+# ### The three QUBOs (QM2 to QM4)
+#
+# To compare the forms, we take the pools after five rounds, and anneal the largest part of each in all three.
+
+# %%
+chapter.show(figures.annealing(run.results))
+
+# %%
+chapter.show(figures.sizes(run.results))
+
+# %% tags=["remove-input"]
+bits = recorded.select("forms").join("bits").mean(0)
+usable = (many["reachable ones"] / many["largest part"]).min()
+say(f"""
+    In the recorded full study, we enumerated {recorded.select("enumeration").table()["pools"].sum()} small pools. A form had the wrong minimum
+    {sum(each["estimate"] for each in qm2["conditions"][:3]):.0f} times, so QM2 is **{qm2["verdict"]}**.
+
+    The slack form needs {bits[2]:.0f} bits on average, and the other two {bits[0]:.0f}. It pays for them: the conflict form's share of optimal samples is
+    {measured(qm3["conditions"][1], ".0f")} points higher. Against the half form, the lead is only {measured(qm3["conditions"][0], ".1f")}, and QM3 is
+    **{qm3["verdict"]}**. Those two join the same pairs of bits. They differ only in that the half form counts a clash once for each row.
+
+    With 20 agents or more, a bit for each cell and time takes at least {measured(qm4, ",.0f")} times as many as the pools' largest part. Even if
+    we drop the bits that no path could use, the factor is {usable:.0f}. QM4 is **{qm4["verdict"]}**. Still, that part grows to
+    {many["largest part"].max():,.0f} bits when a gap stays open.
+""")
+
+# %% [markdown]
+# ### Crowded maps (QM5 and QM6)
+#
+# The **neighbourhood search** starts from the same prioritised plan. It replans a delayed agent and five others, 200 times over, and keeps what is no worse.
+# Bars are 95% intervals over the seeds.
+
+# %%
+chapter.show(figures.planners(run.results))
+
+# %% tags=["remove-input"]
+columns = (f"{ANNEALED}: cost", f"{EXACT}: cost", "neighbourhoods")
+annealer, highs, local = (figures.gaps(many, column).mean() for column in columns)
+say(f"""
+    In the recorded full study, the annealed method saves {measured(qm5, ".1f")}% on prioritised planning. QM5 is **{qm5["verdict"]}**. It starts from
+    that plan, so it could not have lost; the size of the saving is what we learn.
+
+    It ends {annealer:.1f}% above the best lower bound. With HiGHS that is {highs:.1f}%, and the plain neighbourhood search gets {local:.1f}%.
+    What the pools have over that search is the bound. QM6 needs quantum hardware, and is **{qm6["verdict"]}**.
+""")
+
+# %% [markdown]
+# ## What differs from the paper
+#
+# - **The method is our reconstruction,** from the abstract and the paper's opening. The pricing rule, the bound and the QUBOs' weights may differ from the
+#   authors'. We saw none of their figures. Our costs and bounds are tested against another group's exact solver, on 15 instances.
+# - **No quantum hardware.** The paper reports runs on some. Simulated annealing says little about how a real annealer would do.
+# - **One loop.** The paper nests the pricing inside a loop that adds rows. Each of our rounds does both.
+# - **No branching.** The abstract names branch-and-cut-and-price. We close a gap only by adding paths, and stop at a limit of rounds. Either may be why some
+#   gaps stay open.
+# - **Ties.** Among paths of equal reduced cost, we prefer those that avoid the present plan.
+# - **The baselines are ours,** and plain. The abstract speaks of state-of-the-art solvers, which we did not run.
+#
+# ## One step beyond
+#
+# Is the selection hard enough to deserve an annealer? We give HiGHS the same pools as above, and compare its answer with the best of 20 samples, each of 1,000
+# sweeps in the conflict form.
+
+# %%
+chapter.show(figures.against_highs(run.results))
+
+# %% tags=["remove-input"]
+size, above = figures.best_samples(recorded)
+matched = above == 0
+say(f"""
+    In the recorded full study, the annealer matches HiGHS on {100 * matched[size < 50].mean():.0f}% of the pools with under 50 bits, and on
+    {100 * matched[size > 150].mean():.0f}% of those with over 150. To change an agent's path, a sampler
+    that flips one bit at a time must pass through an illegal string, which costs $W$. At these sizes, the exact solver is the better selector.
+""")
+
+# %% [markdown]
+# ## Use it on your data
+#
+# `solve` reads a map and a scenario in MovingAI's format. A scenario's row gives the start's x and y, and then the goal's.
+
+# %%
+import tempfile
+from pathlib import Path
+
+from dwave.samplers import SimulatedAnnealingSampler
+
+from icml25.papers.quantum_mapf import solve
+
+with tempfile.TemporaryDirectory() as folder:
+    map_file, scenario = Path(folder, "cross.map"), Path(folder, "cross.scen")
+    map_file.write_text("type octile\nheight 3\nwidth 3\nmap\n@.@\n...\n@.@\n")
+    scenario.write_text(
+        "version 1\n0 cross.map 3 3 1 0 1 2 2\n0 cross.map 3 3 0 1 2 1 2"
+    )
+    mine = solve(map_file, scenario, agents=2)
+    annealed = solve(
+        map_file,
+        scenario,
+        sampler=SimulatedAnnealingSampler(),
+        sampler_options={"num_reads": 20},
+    )
+assert annealed.cost == mine.cost
+print(mine, mine.proved, *mine.paths, sep="\n")
+
+# %% [markdown]
+# Any `dimod` sampler fits, so that is where a real annealer would go. Read `status` before you trust a plan to be the best. At a `"round limit"`, the plan is
+# legal, and the optimum lies from `lower_bound` to `cost`. If no plan was found, `paths` is `None`.
+#
+# ## Exercises
+#
+# **1. No order works.** Two agents must pass in a corridor with one bay. Try both orders of prioritised planning. Then try column generation.
+
+# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+from icml25.papers.quantum_mapf.instance import Instance
+
+free = np.array([[1, 1, 1], [0, 1, 0]], bool)
+bay = Instance(free, starts=[0, 2], goals=[2, 0])
+print([baselines.in_order(bay, order, {}) for order in ([0, 1], [1, 0])])
+found = plan_by(bay, master.exactly, rounds=100)[0]
+print(found.status, found.cost)
+# Whoever plans first drives straight on, and leaves the other no time to reach the bay.
+
+# %% [markdown]
+# **2. Why a gap stays open.** Two agents cross an open square, so that *all* their shortest paths meet. The optimum is one step above the sum of the two. Let each
+# take half of two paths. What does the relaxation cost, and how many paths must the pools hold before (5) closes?
+
+# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+for side in (2, 3, 4):
+    free, width = np.ones((side + 2, side + 2), bool), side + 2
+    starts, goals = [1, width], [(side + 1) * width + side, side * width + side + 1]
+    square = Instance(free, starts, goals)
+    found, pools = plan_by(square, master.exactly, rounds=150)
+    delay = found.lower_bound - sum(square.alone)
+    print(f"Side {side}: {found.status}, bound +{delay:g}, {len(pools.costs)} paths")
+# Halves of paths can share a row, so the relaxation sees no delay. While any shortest
+# path is left outside the pools, its δ is 0 and (5) cannot rise. So ties are costly.
+
+# %% [markdown]
+# **3. The older encoding.** Give a bit to each agent, cell and time, for two agents at a crossing. Check that its least energy is the optimum. Why would this not do for a
+# warehouse?
+
+# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+crossing = drawn(["#a#", "b.B", "#A#"])
+direct = baselines.cell_and_time_qubo(crossing, horizon=3)
+least = qaoa.spectrum(direct)[1].min()
+print(f"{direct.num_variables} bits, and the least energy is {least:g}")
+print(f"The warehouse needs {len(baselines.places(warehouse, horizon=22)):,} or more")
+# Its bits grow with agents × cells × times, whether or not anyone is in the way.

@@ -1,0 +1,511 @@
+# ---
+# jupyter:
+#   jupytext:
+#     cell_metadata_filter: tags,jupyter,-all
+#     formats: ipynb,py:percent
+#     notebook_metadata_filter: kernelspec,jupytext,-jupytext.text_representation.jupytext_version
+#     text_representation:
+#       extension: .py
+#       format_name: percent
+#       format_version: '1.3'
+#   kernelspec:
+#     display_name: Python 3 (ipykernel)
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Subgoal search: learning from the searches that failed
+#
+# Jake Tuero, Michael Buro and Levi Lelis.
+# [*Subgoal-Guided Policy Heuristic Search with Learned Subgoals*](https://proceedings.mlr.press/v267/tuero25a.html).
+# ICML 2025, PMLR 267, pages 60385–60403.
+#
+# A program can teach itself a puzzle: it searches for solutions, trains a network on those that it finds,
+# and lets the network guide the next search. But at first nearly every search fails, and a failure teaches it
+# nothing. Yet a failed search did get *somewhere*. It found how to reach the next room, or how to get behind a
+# box. This paper cuts such trips out of failed trees, sorts them into a few kinds, called **subgoals**, and
+# learns to carry out each kind. When the first solutions arrive, it has only to learn which kind to choose.
+#
+# You need to know best-first search, such as A\*, and the cross-entropy loss.
+
+# %% tags=["parameters", "remove-cell"]
+profile = "full"  # or "quick"
+store = None  # a folder of trials; None opens the recorded study
+seeds = None  # how many seeds
+settings = {}  # such as {"cap": 2000000}
+device = "auto"
+workers = None
+scheduler = None
+
+# %%
+import numpy as np
+import torch
+
+from icml25.harness import chapter
+from icml25.papers import load_study
+from icml25.papers.subgoal_search import figures, method, paths
+from icml25.papers.subgoal_search.levels import parse_levels
+from icml25.papers.subgoal_search.puzzles import tours
+from icml25.papers.subgoal_search.search import levin, phs, search, uniform
+
+torch.set_num_threads(1)  # these networks are too small to share out
+STUDY = load_study("subgoal-search")
+
+drawing = """
+########
+#@ #   #
+#  $   #
+## # $ #
+#  #   #
+#. .   #
+########
+"""
+(level,) = parse_levels("drawing", enumerate(drawing.splitlines()))
+(failed,) = search([level], uniform, budget=120)
+home = paths.clusters(failed, int(np.random.default_rng(1).integers(2**31)))
+trips = paths.between_clusters(failed, np.random.default_rng(1))
+assert not failed.solution
+chapter.show(figures.failed_tree(failed, home, trips))
+
+# %% [markdown]
+# ## The problem
+#
+# That puzzle is **Sokoban**. Our other one is a travelling salesman on a grid, whose **tour** must visit every
+# city and come back to the first. To **expand** a state is to list the states one move away. Expansions are the
+# cost of a search, and each search gets a **budget** of them.
+#
+# An untrained policy has no preferences, so its search is blind: it tries all short routes first.
+
+# %%
+rng = np.random.default_rng(0)
+needed = {
+    cities: [t.expansions for t in search(tours(40, 8, cities, rng), uniform, 5000)]
+    for cities in (2, 3, 4)
+}
+chapter.show(figures.cliff(needed, budget=700))
+
+# %% [markdown]
+# With four cities and a budget of 700, nearly all the work goes into trees that are thrown away. We could
+# raise the budget until solutions appear, but each added city multiplies the bill. Can the failures pay for
+# themselves?
+#
+# ## The theory
+#
+# ### Searching with a policy
+#
+# A **policy** gives a probability to each action in each state. For a node $n$ of the tree, let $g(n)$ count the
+# moves from the start, and let $\pi(n)$ be the product of their probabilities. Which node should we expand next?
+#
+# The most likely one seems natural. But a policy that is sure and wrong could lead us down one endless branch,
+# with $\pi = 1$ all the way. So charge for depth too. **Levin tree search** expands the node with the least
+#
+# $$ c(n) = \frac{g(n)}{\pi(n)}. \tag{1} $$
+#
+# This comes with a guarantee. Suppose that it finds the solution $n^*$. Along a path $g$ rises and $\pi$ falls, so $c$
+# only grows. Until $n^*$ is found, one of its ancestors is always waiting, with a cost of at most $c(n^*)$. So no
+# node that costs more is ever expanded.
+#
+# Now count. The expanded nodes form a tree. Each of them, but for the root, lies on the way to some leaf $\ell$,
+# and that way has $g(\ell)$ nodes. No leaf is below another, so their probabilities sum to at most 1. Hence the
+# number of expansions is
+#
+# $$ E \;\le\; 1 + \sum_{\ell} g(\ell) \;=\; 1 + \sum_{\ell} c(\ell)\, \pi(\ell) \;\le\; 1 + c(n^*)
+#    \;\le\; \frac{g(n^*) + 1}{\pi(n^*)}. \tag{2} $$
+#
+# The size of the puzzle does not appear. All that counts is how likely the policy found the solution. The bound
+# holds for any policy, so we try it on random ones.
+
+# %%
+from icml25.papers.subgoal_search.experiments import levin_bound, phs_bound
+
+
+def whimsical(pairs):  # a random policy and a random heuristic
+    return np.log(rng.dirichlet([1] * 4, len(pairs))), 3 * rng.random(len(pairs))
+
+
+small = tours(200, 3, 2, rng)
+for tree in search(small, whimsical, 1000, order=levin):
+    assert np.log(tree.expansions) <= levin_bound(tree)  # (2)
+
+# %% [markdown]
+# ### The bound is a loss
+#
+# We want few expansions, and (2) is a bound on them that we can differentiate. Call it $B$. Only $\pi$ depends on
+# the network's weights, and its logarithm is a sum over the solution's steps:
+#
+# $$ \nabla B = B\; \nabla \log B = B\; \nabla \Bigl( - \sum_t \log \pi(a_t \mid s_t) \Bigr). \tag{3} $$
+#
+# That is the gradient of the usual cross-entropy, times $B$. Hard problems count more. Since $B$ can be absurdly
+# large, the method puts the true count $E$ in its place.
+
+# %%
+logits = torch.randn(6, 4, dtype=torch.float64, requires_grad=True)  # six steps
+moves = torch.randint(4, (6,))
+B = 7 / logits.softmax(1)[range(6), moves].prod()
+entropy = torch.nn.functional.cross_entropy(logits, moves, reduction="sum")
+left, right = (torch.autograd.grad(x, logits)[0] for x in (B, entropy))
+assert torch.allclose(left, B * right)  # (3)
+
+# %% [markdown]
+# ### Adding a heuristic
+#
+# A second output of the network, the **heuristic** $h(n)$, guesses how many moves remain. Then we can guess the cost
+# (1) at the goal. Its depth will be $g + h$. The moves so far had the probability $\pi^{1/g}$ each, on average.
+# If the rest are as likely, that cost is
+#
+# $$ \varphi(n) = \frac{g + h}{\pi^{\,(g + h)/g}}, \qquad
+#    \log \varphi = \log(g + h) - \Bigl(1 + \frac{h}{g}\Bigr) \log \pi. \tag{4} $$
+#
+# Expanding by $\varphi$ is called **PHS\***. It no longer grows along every path. But no expanded node costs more than
+# the dearest ancestor of the solution, and $c \le \varphi$ everywhere. So the count in (2) still gives
+#
+# $$ E \;\le\; 1 + \max_{n \text{ above } n^*} \varphi(n). \tag{5} $$
+
+# %%
+for tree in search(small, whimsical, 1000, order=phs):
+    assert np.log(tree.expansions) <= phs_bound(tree)  # (5)
+
+# %% [markdown]
+# ### Which trips are worth learning?
+#
+# Any path in a failed tree is a true example of getting from one state to another. But most just shuffle about.
+# The states that a search has seen form a graph, with tight regions joined by bottlenecks, such as a doorway or
+# a push. A path that *changes region* has done something.
+#
+# The **Louvain** method finds such regions. It merges nodes into clusters, and clusters into larger ones, as long
+# as that raises the **modularity**. If the graph has $m$ edges, and cluster $k$ has $m_k$ inside it and the total
+# degree $d_k$, then
+#
+# $$ Q = \sum_k \Bigl[ \frac{m_k}{m} - \Bigl( \frac{d_k}{2m} \Bigr)^2 \Bigr]. \tag{6} $$
+#
+# The first term is the share of edges inside the cluster. The second is the share expected if edges fell at
+# random. The colours in the first picture are the middle level of this merging.
+
+
+# %%
+def modularity(cluster):
+    ends = cluster[np.unique(np.sort(failed.edges), axis=0)]
+    degrees = np.bincount(ends.ravel()) / ends.size
+    return np.mean(ends[:, 0] == ends[:, 1]) - np.sum(degrees**2)  # (6)
+
+
+assert modularity(home) > 0.6 and abs(modularity(rng.permutation(home))) < 0.15
+
+# %% [markdown]
+# ### Naming the trips
+#
+# At test time nobody will tell us a state to head for. So we need a short menu of subgoals that makes sense in
+# any state. A **VQ-VAE** learns one. Its encoder turns a pair of states $(s, s')$ into a vector $z$. That is rounded
+# to the nearest of four **codes** $e_1, \dots, e_4$. The decoder must draw $s'$ from $s$ and the code alone:
+#
+# $$ L = -\log p\bigl(s' \mid s, e_k\bigr) + 0.25\, \| z - e_k \|^2, \qquad k = \arg\min_j \| z - e_j \|. \tag{7} $$
+#
+# Only two bits get through, so each code must come to mean a broad kind of change. Rounding has no gradient, so
+# the decoder's is passed to $z$ as if there were none. The second term keeps $z$ near its code, and each code
+# follows the mean of its vectors.
+#
+# ### Three policies in one
+#
+# A **low-level** policy $\pi_k(a \mid s)$ learns the moves of trips that have the code $k$. Failures can train it. A
+# **high-level** policy $w_k(s)$ learns which code a solution uses next. A **flat** policy $\pi_0$ knows nothing of
+# codes. Those two need solutions. The search uses
+#
+# $$ \pi(a \mid s) \;\propto\; \pi_0(a \mid s)^{0.25} \prod_{k=1}^{4} \pi_k(a \mid s)^{\,0.75\, w_k(s)}. \tag{8} $$
+#
+# In a product, any policy with some weight can veto a move. So before a single solution is found, the search
+# already avoids the moves that serve no subgoal. Last, 1% of the uniform policy is mixed in, which keeps (2) finite.
+
+# %%
+flat, low, high = torch.randn(1, 4), torch.randn(4, 1, 4), torch.randn(1, 4)
+weights = 0.75 * high.softmax(1).view(4, 1, 1)
+product = flat.softmax(1) ** 0.25 * (low.softmax(2) ** weights).prod(0)  # (8)
+mixed = method.mixture(flat, low, high).softmax(1)
+assert torch.allclose(mixed, product / product.sum())
+
+# %% [markdown]
+# ## The method
+#
+# The loop is called the **bootstrap**. It searches 32 problems, learns from their trees, and moves on. A solution is
+# cut into pieces about as long as the trips from failures, so that a code means the same in both.
+
+# %%
+from icml25.papers.subgoal_search.training import Learner, Recipe
+
+chapter.show_source(phs, method.mixture, Learner.bootstrap, Learner.learn)
+
+# %% [markdown]
+# Here it learns tours of three cities. The network sees a square around the player.
+
+# %%
+from icml25.papers.subgoal_search.experiments import imagined
+
+practice = tours(321, 6, 3, np.random.default_rng(1))
+exam = practice.pop(1)
+learner = Learner(exam, Recipe(), seed=0)
+batches = learner.bootstrap(practice, budget=200)
+won = [sum(bool(tree.solution) for tree in next(batches)) for _ in range(8)]
+assert won[0] < 10 and won[-1] > 24  # of 32
+
+ideas = imagined(learner.model, exam, exam.start)
+chapter.show(figures.subgoals(ideas, "Each code leans towards another place"))
+
+# %%
+found = {
+    "Blind": search([exam], uniform, 5000),
+    "Trained": learner.search([exam], 5000),
+}
+chapter.show(figures.two_searches({name: trees[0] for name, trees in found.items()}))
+
+# %% [markdown]
+# ## The reproduction
+#
+# The tours have four cities on a grid of 8 by 8. For Sokoban we take the rooms of the Boxoban levels, by Guez and
+# others. We keep two of the four boxes and goals, if blind search then solves the level within 3,000 expansions.
+#
+# | Recipe | Subgoals | Learns from failures | Order |
+# |---|---|---|---|
+# | Subgoals | Yes | By paths between clusters | PHS\* |
+# | Random pairs | Yes | By random paths in the tree | PHS\* |
+# | No failed trees | Yes | No | PHS\* |
+# | Flat policy | No | No | PHS\* |
+# | Weighted A\* | No | No | $g + 1.5\,h$ |
+#
+# The first budget is 700 expansions for tours, and 100 for Sokoban. Training stops when the policy solves 80% of
+# 100 validation problems, within 300 and 600 expansions. It also stops at a cap of a million expansions in all.
+# The controls are that blind search solves under 10% at the first budget, and that the flat policy ends by
+# solving most test problems. Every solution is replayed from the start.
+
+# %%
+run, record = chapter.open_study(
+    STUDY, profile, store, seeds, settings, device, workers, scheduler
+)
+chapter.show_verdicts(run, record)
+
+# %% [markdown]
+# ### The cost of training (SG2 to SG4)
+#
+# The cost is what a recipe has spent when it first reaches the target.
+
+# %%
+chapter.show(figures.curves(run.results))
+
+# %%
+chapter.show(figures.costs(run.results))
+
+# %% tags=["remove-input"]
+from icml25.harness.chapter import claim, measured, say
+from icml25.papers.subgoal_search.experiments import (
+    A_STAR,
+    FLAT,
+    NO_FAILURES,
+    RANDOM,
+    SUBGOALS,
+)
+from icml25.papers.subgoal_search.study import by_seed, ratio
+from icml25.papers.subgoal_search.tasks import SOKOBAN, TOURS
+
+recorded = record.results
+sg1, sg2, sg3, sg4, sg5 = (claim(record, f"SG{i}") for i in range(1, 6))
+
+
+def mean(task, name, metric):
+    return by_seed(recorded, task, name, metric).mean()
+
+
+def times(task, rival, metric="expansions"):
+    return "{:.2f} [{:.2f}, {:.2f}]".format(*ratio(recorded, task, rival, metric)[:3])
+
+
+say(f"""
+    In the recorded full study, the two tasks disagree. On tours, the subgoals need {measured(sg2)} times the flat policy's
+    expansions, so SG2 is **{sg2["verdict"]}**. The flat policy waits at the foot of its curve until a few solutions arrive by luck.
+    The subgoals leave it sooner. On Sokoban they need {measured(sg3)} times as many, and SG3 is **{sg3["verdict"]}**.
+
+    The failed trees are behind both results. Without them, the same model costs about what the flat policy does. Learning from them multiplies
+    its cost by {times(TOURS, NO_FAILURES)} on tours, and by {times(SOKOBAN, NO_FAILURES)} on Sokoban. SG4 asks for a gain on both, so it is
+    **{sg4["verdict"]}**.
+
+    Why would a failure mislead? We have a guess, which we did not test. No move can spoil a tour, so getting somewhere is always worth learning.
+    In Sokoban one bad push loses the level, and a failed tree is full of such pushes. They look like any other trip between clusters. Our small
+    network also sees few solutions, and many failures. The paper's larger one may tell them apart.
+
+    Weighted A\\* learns no policy, and is the dearest. On Sokoban it reaches the target in {by_seed(recorded, SOKOBAN, A_STAR, "reached").sum():.0f} of the five runs.
+""")
+
+# %% [markdown]
+# ### The final policy (SG5)
+#
+# A test search may take 3,000 expansions. "Solved" counts those that end within the validation budget.
+
+# %%
+for task in (TOURS, SOKOBAN):
+    chapter.show_table(figures.table(run.results, task), 0)
+
+# %% tags=["remove-input"]
+say(f"""
+    In the recorded full study, the subgoal policy's test expansions are {measured(sg5["conditions"][0])} times the flat policy's on tours, and
+    {measured(sg5["conditions"][1])} times on Sokoban. Both intervals include the limit of 1.25, so SG5 is **{sg5["verdict"]}**. Speed has a price for
+    both: a tour takes {mean(TOURS, SUBGOALS, "length"):.0f} moves with subgoals and {mean(TOURS, FLAT, "length"):.0f} without, where blind search finds routes of
+    {recorded.one("blind", task=TOURS).metrics["length"]:.0f}.
+
+    Below is a Sokoban test level. The player starts in a dead end, so every code must go up, and they differ in where they go next.
+""")
+
+# %%
+pictures = figures.recorded(run.results)
+chapter.show(figures.subgoals(pictures, "The subgoals at the start of a test level"))
+
+# %%
+if "solution" in pictures:
+    chapter.show(figures.solution(pictures["solution"]))
+
+# %% [markdown]
+# ### The bound (SG1)
+#
+# To be quick, training expands four nodes between calls of the network. That bends the order, and the proofs
+# need it exact. So here we expand one at a time.
+
+# %%
+chapter.show(figures.bounds(run.results))
+
+# %% tags=["remove-input"]
+say(f"""
+    In the recorded full study, no search used more than {measured(sg1, ".2f")} of the bound (2), or more than
+    {measured(sg1["conditions"][1], ".2f")} of (5). SG1 is **{sg1["verdict"]}**. The bounds are loose because they count every
+    path, while a search visits each state only once.
+""")
+
+# %% [markdown]
+# ## What differs from the paper
+#
+# - **We follow the authors' code and the abstract,** and did not see the paper's tables. There are no test cases
+#   from that code. The proofs above are ours; (2) is a known result.
+# - **The puzzles are much easier.** Their Sokoban has four boxes, and their first budget is 4,000. They also use
+#   Boulder Dash, CraftWorld and Box-World, which we did not build.
+# - **The networks.** Theirs are residual networks of 128 channels. Ours have two dense layers of 64, and look at a
+#   square centred on the player. Every recipe has the step size 0.002; theirs is 0.0003.
+# - **The low-level policy reads the code,** as in the authors' example. They also have a form that reads the decoded
+#   subgoal.
+# - **The VQ-VAE** centres its vectors and gives them length 1, and an idle code is moved to where it is needed. Its
+#   decoder starts as a copy of the present state, and has a yes-or-no loss for each entry.
+# - **Validation has a fixed budget,** and starts afresh each time. Theirs uses the training budget, and remembers what
+#   was solved. We validate at most once for every 12% rise in expansions, so each cost is rounded up by that much or
+#   by a batch. Its expansions are not counted.
+# - **We try 2,000 pairs of states** for the five paths of a failed tree, and then give up.
+#
+# ## One step beyond
+#
+# Expansions are not all equally dear. For each new state, the flat policy runs one network. The mixture (8) runs
+# three, and one of them for four codes. What if we count the networks' operations?
+
+# %%
+chapter.show(figures.costs(run.results, "operations"))
+
+# %% tags=["remove-input"]
+say(f"""
+    In the recorded full study, the gain on tours is gone by this count. The subgoals need {times(TOURS, FLAT, "operations")} times the flat policy's
+    operations there, and {times(SOKOBAN, FLAT, "operations")} times on Sokoban. That leaves out clustering and gradient steps. So they pay where a step of
+    the puzzle costs more than a call of the networks.
+
+    And is Louvain needed? Against random paths from the same trees, its expansions have the ratio {times(TOURS, RANDOM)} on tours, and
+    {times(SOKOBAN, RANDOM)} on Sokoban. At our scale, we find no gain from the clusters.
+""")
+
+# %% [markdown]
+# ## Use it on your data
+#
+# A problem needs a `start`, a number of `actions`, and three methods. States must be hashable, and an observation
+# is an array of values from 0 to 1. Here the puzzle is to sort six pancakes, by turning over the top few.
+
+# %%
+from icml25.papers.subgoal_search import Policy, read_levels, solve, train
+
+
+class Pancakes:
+    actions = 5
+
+    def __init__(self, order):
+        self.start = tuple(order)
+
+    def successors(self, state):
+        return [(k - 2, state[:k][::-1] + state[k:]) for k in range(2, 7)]
+
+    def is_goal(self, state):
+        return state == (0, 1, 2, 3, 4, 5)
+
+    def observe(self, state):
+        return np.eye(6)[list(state)]
+
+
+stacks = [Pancakes(rng.permutation(6).tolist()) for _ in range(150)]
+policy = train(stacks[:128], expansions=12_000, budget=100)
+guided, blind = (
+    sum(solve(stack, guide).expansions for stack in stacks[128:])
+    for guide in (policy, None)
+)
+assert guided < blind / 2
+
+# %% [markdown]
+# `read_levels` opens a file of Sokoban levels, as problems. With no policy, `solve` finds a shortest solution. Its
+# status is `"solved"`, `"unsolvable"` or `"out of budget"`.
+
+# %%
+import tempfile
+from pathlib import Path
+
+with tempfile.TemporaryDirectory() as folder:
+    policy.save(f"{folder}/pancakes.safetensors")
+    again = Policy.load(f"{folder}/pancakes.safetensors")
+    Path(folder, "levels.txt").write_text(drawing)
+    (mine,) = read_levels(f"{folder}/levels.txt")
+assert solve(stacks[-1], again) == solve(stacks[-1], policy)
+
+answer = solve(mine)
+print(answer.status, "".join("↑→↓←"[action] for action in answer.actions))
+print(solve(mine, budget=10).status)
+
+# %% [markdown]
+# ## Exercises
+#
+# **1. What is a good policy worth?** A solution has 20 moves. What does (2) promise if each right move has the
+# probability 0.25, 0.5 or 0.9? And if one of those at 0.9 falls to the floor that the uniform 1% leaves?
+
+# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+for p in (0.25, 0.5, 0.9):
+    print(f"{p}: {21 / p**20:,.0f}")
+print(f"One blind spot: {21 / (0.9**19 * 0.01 / 4):,.0f}")
+# A small gain at every step compounds, and one confident mistake costs hundreds of
+# times over.
+
+# %% [markdown]
+# **2. Product or sum?** Two subgoals have equal weights. One wants to go up or right, and the other right or down.
+# What does their geometric mixture do? What would their plain average do?
+
+# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+one, other = np.array([0.49, 0.49, 0.01, 0.01]), np.array([0.01, 0.49, 0.49, 0.01])
+geometric = np.sqrt(one * other)
+print("Geometric:", (geometric / geometric.sum()).round(2))
+print("Average:  ", (one + other) / 2)
+# The product favours the move that serves both. If they agree on none, it is flat.
+
+# %% [markdown]
+# **3. Failure alone.** Train only on searches that are sure to fail. Which networks have changed? Is the policy
+# any better than blind search?
+
+# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+loser = Learner(exam, Recipe(), seed=0)
+for _ in range(3):
+    trees = loser.search(tours(32, 6, 3, rng), budget=120)
+    loser.learn([tree for tree in trees if not tree.solution])
+before = Learner(exam, Recipe(), seed=0).model.state_dict()
+after = loser.model.state_dict()
+print(sorted({key.split(".")[0] for key in after if (after[key] != before[key]).any()}))
+trials = tours(60, 6, 3, rng)
+alone, unguided = (
+    np.mean([tree.expansions for tree in search(trials, guide, 5000)])
+    for guide in (loser.model.guide(), uniform)
+)
+assert alone > unguided / 2
+# Only the VQ-VAE and the low-level policy learn, and the search gains little. Nothing
+# says which subgoal leads to the goal. The gain comes with the first few solutions.
