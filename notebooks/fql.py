@@ -272,7 +272,7 @@ def lead(rival, *tasks):
 
 
 def shown(interval):
-    return "{:.0f} [{:.0f}, {:.0f}]".format(*interval[:3])
+    return "{:z.0f} [{:z.0f}, {:z.0f}]".format(*interval[:3])
 
 
 arrives = by_seed(recorded, "agent", "success", task=MAZE, name=FQL).mean()

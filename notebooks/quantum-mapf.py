@@ -265,11 +265,11 @@ every, few, many = instances(recorded), easy(recorded), crowded(recorded)
 known = few.dropna(subset="optimum")
 closed = 100 * certified(few, EXACT).groupby(few["agents"]).mean()
 say(f"""
-    In the recorded full study, conflict-based search finds the optimum of {every["optimum"].count()} instances. Of all four solvers' bounds,
-    {measured(qm1["conditions"][1], ".0f")} exclude it. So every certificate that we could check is right.
+    In the recorded full study, conflict-based search finds the optimum of {every["optimum"].count()} instances. The bounds of the four solvers exclude it
+    {measured(qm1["conditions"][1], ".0f")} times. So every certificate that we could check is right.
 
     But certificates are hard to get. Off the maze, QP with HiGHS has one for {measured(qm1["conditions"][0], ".0f")}% of the instances, and
-    we asked for 80%. QM1 is **{qm1["verdict"]}**. The share falls from {closed[5]:.0f}% with 5 agents to {closed[20]:.0f}% with 20. Often only the proof
+    we asked for 80%. QM1 is **{qm1["verdict"]}**. The share falls from {closed[5]:.0f}% with 5 agents to {closed[20]:.0f}% with 20. Sometimes only the proof
     is missing: where the optimum is known, the plan has that cost in {100 * (known[f"{EXACT}: cost"] == known["optimum"]).mean():.0f}% of cases. A grid has
     very many paths of equal cost, and each round adds only a few (exercise 2).
 

@@ -161,7 +161,7 @@ def ladders(results: Results) -> Figure:
 def sweeps(results: Results) -> Figure:
     """Actors that were trained at one level of noise, tested at several."""
     fig, axes = figure(
-        "Fluctuation and return as the noise grows",
+        "Under more noise than in training, the filtered actors lose less return",
         "For each task, fluctuation and return against the noise in tests, for four actors.",
         2,
         rows=2,
@@ -232,7 +232,7 @@ def delays(results: Results, name: str) -> np.ndarray:
 def against_kalman(results: Results) -> Figure:
     """The classical frontier, and each filter's delay."""
     fig, axes = figure(
-        "The learned actors against a Kalman filter, and how late they are",
+        "The filtered actors lie near the Kalman filter's curve, and pay in delay",
         "Left: the curve of a Kalman filter with LQR and four learned actors. Right: the "
         "delay of each actor that reads the window.",
         2,
