@@ -1,12 +1,12 @@
 """Bradley-Terry ratings with style control, and their bootstrap."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
-from scipy.special import expit, log_expit
+from scipy.special import expit
 
 RIDGE = 0.01  # keeps an unbeaten model finite, and moves no well-tested one
 
@@ -26,19 +26,25 @@ class Battles:
     style: np.ndarray | None = None
 
 
-def fit_logistic(X: np.ndarray, wins: np.ndarray, games: np.ndarray) -> np.ndarray:
-    """The coefficients under which `wins` out of `games` are likeliest."""
+def fit_logistic(
+    X: np.ndarray, wins: np.ndarray, games: np.ndarray, gram: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """The coefficients under which `wins` out of `games` are likeliest.
+
+    `gram(w)` is the sum over the rows x of w x xᵀ.
+    """
 
     def fit(beta: np.ndarray) -> float:
         lead = X @ beta
-        likelihood = wins @ log_expit(lead) + (games - wins) @ log_expit(-lead)
-        return likelihood - RIDGE * beta @ beta / 2
+        # Minus the log of the chance of a loss, in a form that cannot overflow.
+        surprise = np.maximum(lead, 0) + np.log1p(np.exp(-np.abs(lead)))
+        return wins @ lead - games @ surprise - RIDGE * beta @ beta / 2
 
-    beta = np.zeros(X.shape[1])
+    beta, columns = np.zeros(X.shape[1]), X.T
     for _ in range(200):  # Newton's method
         p = expit(X @ beta)
-        gradient = X.T @ (wins - games * p) - RIDGE * beta
-        curvature = X.T @ (X * (games * p * (1 - p))[:, None])
+        gradient = columns @ (wins - games * p) - RIDGE * beta
+        curvature = gram(games * p * (1 - p))
         step = np.linalg.solve(curvature + RIDGE * np.eye(len(beta)), gradient)
         if gradient @ step <= 1e-10 * games.sum():  # little is left to gain
             return beta + step
@@ -74,13 +80,23 @@ class Ratings:
         m = self.battles.models
         weights = np.ones(len(self._row)) if weights is None else weights
         games = np.bincount(self._row, weights)
-        beta = fit_logistic(self._X, np.bincount(self._row, weights * self.battles.won), games)
+        wins = np.bincount(self._row, weights * self.battles.won)
+        beta = fit_logistic(self._X, wins, games, self._gram)
         beta[:m] -= beta[baseline]
         if not games.all():
             a, b = self._ends
             island = islands(a[games > 0], b[games > 0], m)
             beta[:m][island != island[baseline]] = np.nan
         return beta
+
+    def _gram(self, weights: np.ndarray) -> np.ndarray:
+        """With no style it is the Laplacian of the graph of battles, which needs no product."""
+        if self.battles.style is not None:
+            return self._X.T @ (self._X * weights[:, None])
+        (a, b), m = self._ends, self.battles.models
+        met = np.bincount(a * m + b, weights, m * m).reshape(m, m)
+        met = met + met.T
+        return np.diag(met.sum(1)) - met
 
 
 def islands(a: np.ndarray, b: np.ndarray, models: int, *, directed: bool = False) -> np.ndarray:
