@@ -1,10 +1,11 @@
 # Every target sets up .venv itself. Choose the interpreter with `make PYTHON=python3.12 ...`.
 PYTHON ?= python3
 BIN := .venv/bin
+BENCH := .venv-bench
 # Two processes of one thread each.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
 
-.PHONY: reproduce test check lint book lab constraints
+.PHONY: reproduce test check lint book lab bench constraints
 .NOTPARALLEL:
 
 reproduce: .venv/.notebooks .venv/.models
@@ -27,6 +28,17 @@ book: .venv/.book
 
 lab: .venv/.lab
 	$(BIN)/jupyter lab notebooks
+
+# Run a few with, for example, `make bench ONLY="spiking lora-step"`.
+bench: $(BENCH)/.peers
+	$(BENCH)/bin/python -m benchmarks $(ONLY)
+
+# The libraries that do the arithmetic keep the versions of constraints.txt.
+$(BENCH)/.peers: pyproject.toml constraints.txt benchmarks/requirements.txt
+	$(PYTHON) -m venv --clear $(BENCH)
+	grep -E '^(highspy|numba|numpy|pandas|peft|scipy|snntorch|torch|transformers)==' constraints.txt > $(BENCH)/pins.txt
+	$(BENCH)/bin/pip install --quiet --no-compile --constraint $(BENCH)/pins.txt --editable . --requirement benchmarks/requirements.txt
+	touch $@
 
 # Pin the newest versions that pyproject.toml allows.
 constraints:

@@ -1,0 +1,1 @@
+"""Our speed beside that of other packages. `make bench` runs it."""

@@ -1,0 +1,82 @@
+"""Run each benchmark in a fresh process of one thread, and write the results beside this file."""
+
+import contextlib
+import importlib
+import importlib.metadata
+import json
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from benchmarks.timing import measure
+from icml25.atomic import write_atomically
+from icml25.harness import machine, pool
+
+# The peer, and the least ratio of its time to ours that we aim for. A name is also a module's.
+TARGETS = {
+    "conformal-stream": ("conformalopt", 100),
+    "conformal-tuning": ("conformalopt", 100),
+    "leaderboard": ("evalica", 3),
+    "lora-step": ("peft", 1),
+    "csl-tracking": ("the loop without the tracker", 0.98),
+    "aggregators": ("flwr", 3),
+    "spiking": ("snntorch", 2),
+    "offline-rl": ("d3rlpy", 3),
+    "jacobian-penalty": ("torch.func", 2),
+    "two-workers": ("one worker", 1.7),
+}
+UNTARGETED = "search"
+FOLDER = Path(__file__).parent
+
+
+def run(name: str) -> dict[str, Any]:
+    """One entry of the results. Its ratio is that of its worst case."""
+    module = importlib.import_module(f"benchmarks.{name.replace('-', '_')}")
+    cases = [measure(contest) for contest in module.contests()]
+    peer, target = TARGETS.get(name, ("w9-pathfinding", None))
+    versions = machine.versions()
+    with contextlib.suppress(importlib.metadata.PackageNotFoundError):  # not every peer is one
+        versions[peer] = importlib.metadata.version(peer)
+    entry = {"name": name, "peer": peer, "ratio": min(c["ratio"] for c in cases), "target": target}
+    entry |= {"cases": cases, "hardware": machine.hardware(), "versions": versions}
+    return entry | ({"rates": module.rates()} if name == UNTARGETED else {})
+
+
+def save(entry: dict[str, Any]) -> None:
+    """Replace one entry, and keep the others."""
+    rounded = json.loads(json.dumps(entry), parse_float=lambda text: float(f"{float(text):.4g}"))
+    if entry["name"] == UNTARGETED:
+        path, content = FOLDER / "search.json", rounded
+    else:
+        path = FOLDER / "results.json"
+        known = {e["name"]: e for e in (json.loads(path.read_bytes()) if path.exists() else [])}
+        known[entry["name"]] = rounded
+        content = [known[name] for name in TARGETS if name in known]
+    write_atomically(path, json.dumps(content, indent=1, allow_nan=False) + "\n")
+
+
+def main(names: list[str]) -> int:
+    """Exit 1 if a benchmark fails or its answers disagree. A missed target is only a result."""
+    every, failed = [*TARGETS, UNTARGETED], False
+    if unknown := set(names) - set(every):
+        print(f"Unknown benchmark {min(unknown)!r}. Choose from: {', '.join(every)}.")
+        return 2
+    for name in names or every:
+        # An empty cache makes Numba compile, so that the first call shows what that costs.
+        with (
+            tempfile.TemporaryDirectory() as cache,
+            pool.executor(1, "cpu", {"NUMBA_CACHE_DIR": cache}) as process,
+        ):
+            try:
+                save(entry := process.submit(run, name).result())
+            except Exception as error:
+                print(f"{name} failed: {error.__cause__ or error}", file=sys.stderr)
+                failed = True
+            else:
+                print(f"{name:<18}{entry['ratio']:>8.2f}   target {entry['target']}", flush=True)
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,38 @@
+"""The benchmarks' own bookkeeping, on a clock that the test moves. Nothing here is timed."""
+
+import json
+
+import numpy as np
+import pytest
+from benchmarks import __main__ as runner
+from benchmarks import timing
+
+
+def test_the_ratio_is_the_peers_time_over_ours_without_the_first_calls(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(timing.time, "perf_counter", lambda: now[0])
+
+    def taking(*seconds):
+        left = list(seconds)
+
+        def job():
+            now[0] += left.pop(0)
+            return [1.0]
+
+        return job
+
+    found = timing.measure(timing.Contest("", taking(50, 1, 2, 1), taking(9, 4, 4, 6), 0, rounds=3))
+    assert (found["lowest"], found["ratio"], found["highest"]) == (2, 4, 6)
+    assert (found["ours"]["seconds"], found["ours"]["first_call_seconds"]) == (1, 50)
+
+
+@pytest.mark.parametrize("answer", [[1.0, 2.1], [1.0, np.nan], [[1.0, 2.0]], [1.0, None]])
+def test_answers_that_differ_get_no_ratio(answer):
+    with pytest.raises(timing.Disagreement):
+        timing.measure(timing.Contest("", lambda: answer, lambda: [1.0, 2.0], tolerance=0.01))
+
+
+def test_the_results_hold_every_benchmark_with_its_target():
+    entries = json.loads((runner.FOLDER / "results.json").read_bytes())
+    assert {e["name"]: (e["peer"], e["target"]) for e in entries} == runner.TARGETS
+    assert all(e["ratio"] == min(case["ratio"] for case in e["cases"]) for e in entries)
