@@ -94,7 +94,7 @@ chapter.show(figures.two_modes(pillar["actions"], gaussian, flow))
 # Equation (1) lets value travel from one trip to any other that crosses it. So a policy can **stitch** a
 # route that nobody drove. But it also asks about $a'$, which may be unlike anything in the logs. There the
 # critic only guesses, and a policy that climbs $Q$ seeks out the guesses that are too high. Offline, no
-# trial will correct them. Hence the leash.
+# trial will correct them. So the policy needs a leash.
 #
 # ### From noise to actions
 #

@@ -349,7 +349,7 @@ say(f"""
     both: a tour takes {mean(TOURS, SUBGOALS, "length"):.0f} moves with subgoals and {mean(TOURS, FLAT, "length"):.0f} without, where blind search finds routes of
     {recorded.one("blind", task=TOURS).metrics["length"]:.0f}.
 
-    Below is a Sokoban test level. The player starts in a dead end, so every code must go up, and they differ in where they go next.
+    Below is a Sokoban test level. The player starts in a dead end, so every code must go up. In so narrow a room, their subgoals differ only a little.
 """)
 
 # %%

@@ -51,7 +51,7 @@ PLANNERS = {
 
 
 def show_animation(instance: Instance, plan: Plan, title: str) -> None:
-    """Play a plan as a GIF."""
+    """Play a plan as an animated PNG, which every viewer of notebooks can show."""
     alt = f"An animation of {instance.agents} agents that reach their goals without meeting."
     fig, ax = figure(title, alt, height=3.4)
     _map(ax, instance)
@@ -68,11 +68,11 @@ def show_animation(instance: Instance, plan: Plan, title: str) -> None:
         canvas.draw()
         fig.set_layout_engine("none")
         frames.append(Picture.fromarray(np.array(canvas.buffer_rgba())).convert("RGB"))
-    gif, waits = io.BytesIO(), [900] + [130] * (len(frames) - 2) + [1500]
-    palette = frames[0].quantize(64)
+    png, waits = io.BytesIO(), [900] + [130] * (len(frames) - 2) + [1500]
+    palette = frames[0].quantize(128)
     first, *rest = (frame.quantize(palette=palette, dither=Picture.Dither.NONE) for frame in frames)
-    first.save(gif, "GIF", save_all=True, append_images=rest, duration=waits, loop=0)
-    display(Image(gif.getvalue(), format="gif", alt=alt))
+    first.save(png, "PNG", save_all=True, append_images=rest, duration=waits, loop=0)
+    display(Image(png.getvalue(), alt=alt))
 
 
 def plans(instance: Instance, found: Mapping[str, Sequence[Path]]) -> Figure:
