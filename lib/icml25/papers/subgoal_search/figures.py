@@ -251,14 +251,13 @@ def _picture(tree: Any, node: int) -> np.ndarray:
 
 def _board(ax: Any, planes: np.ndarray) -> None:
     ax.imshow(1 - planes[FLOOR], cmap="Greys", vmin=-0.15, vmax=2.5)
-    y, x = np.indices(planes.shape[1:])
     for plane, radius, sides, look in (
         (THING, 0.45, 4, {"facecolor": RIVAL}),
         (GOAL, 0.36, 24, {"fill": False, "edgecolor": ORACLE, "lw": 1.5}),
         (PLAYER, 0.3, 24, {"facecolor": METHOD, "edgecolor": "white"}),
     ):
         turn = 2 * np.pi * (np.arange(sides) + 0.5) / sides
-        for u, v in zip(x[planes[plane] > 0], y[planes[plane] > 0], strict=True):
+        for v, u in np.argwhere(planes[plane]):
             ax.fill(u + radius * np.cos(turn), v + radius * np.sin(turn), zorder=3, **look)
     ax.axis("off")
 
