@@ -15,10 +15,10 @@ from icml25.data import registry
 from icml25.errors import InputError, RunError
 from icml25.harness import remote
 from icml25.harness.fingerprint import installed_code
+from icml25.harness.pool import RESUMES
 from icml25.harness.trials import Result, Trial
 
 CONNECT_SECONDS = 10
-RESUMES = "Finished trials are stored, so the same command resumes."
 
 
 @contextlib.contextmanager

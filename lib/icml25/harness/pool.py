@@ -25,10 +25,8 @@ ONE_THREAD = {
 } | {"VECLIB_MAXIMUM_THREADS": "1"}
 # loky would take a loaded model for a leak, and restart the worker with a warning.
 KEEP_WORKERS = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
-DIED = (
-    "died: it crashed, was killed or ran out of memory. Finished trials are stored, so the same "
-    "command resumes."
-)
+RESUMES = "Finished trials are stored, so the same command resumes."
+DIED = f"died: it crashed, was killed or ran out of memory. {RESUMES}"
 
 
 @dataclass(frozen=True)
