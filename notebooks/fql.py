@@ -271,10 +271,6 @@ def lead(rival, *tasks):
     return student(score(recorded, FQL, tasks) - score(recorded, rival, tasks))
 
 
-def shown(interval):
-    return "{:z.0f} [{:z.0f}, {:z.0f}]".format(*interval[:3])
-
-
 arrives = by_seed(recorded, "agent", "success", task=MAZE, name=FQL).mean()
 say(f"""
     In the recorded full study, stitching works. Flow cloning reaches the maze's goal in
@@ -286,8 +282,8 @@ say(f"""
 
     On the pendulum the picture turns. The agents that only reweigh logged actions fall behind: IQL scores
     {mean("IQL", PENDULUM):.0f} and FAWAC {mean("FAWAC", PENDULUM):.0f}, while FQL scores {mean(FQL, PENDULUM):.0f}. Over both tasks, FQL's lead is
-    {shown(lead("FAWAC", MAZE, PENDULUM))} points on FAWAC, {shown(lead("FBRAC", MAZE, PENDULUM))} on FBRAC and
-    {shown(lead("IFQL", MAZE, PENDULUM))} on IFQL. FQ3 is **{fq3["verdict"]}**. One step does about as well as
+    {lead("FAWAC", MAZE, PENDULUM):z.0f} points on FAWAC, {lead("FBRAC", MAZE, PENDULUM):z.0f} on FBRAC and
+    {lead("IFQL", MAZE, PENDULUM):z.0f} on IFQL. FQ3 is **{fq3["verdict"]}**. One step does about as well as
     backpropagating through ten, but picking the best of many samples does better, at a price that we count below.
 
     These verdicts speak for two small tasks, with one or two numbers in an action. The paper's are far harder.
@@ -364,8 +360,8 @@ chapter.show(figures.one_peak(run.results))
 # %% tags=["remove-input"]
 say(f"""
     The recorded full study shows the opposite. With one mode, FQL's score rises from {mean(FQL, MAZE):.0f} to
-    {mean(FQL, ONE_PEAK):.0f}. Its lead over IQL goes from {shown(lead("IQL", MAZE))} to {shown(lead("IQL", ONE_PEAK))}, and over ReBRAC
-    from {shown(lead("ReBRAC", MAZE))} to {shown(lead("ReBRAC", ONE_PEAK))}. A broad cloud also covers the actions *between* the modes,
+    {mean(FQL, ONE_PEAK):.0f}. Its lead over IQL goes from {lead("IQL", MAZE):z.0f} to {lead("IQL", ONE_PEAK):z.0f}, and over ReBRAC
+    from {lead("ReBRAC", MAZE):z.0f} to {lead("ReBRAC", ONE_PEAK):z.0f}. A broad cloud also covers the actions *between* the modes,
     so the critic has less to guess. At our scale, that coverage seems to matter more than the shape of the policy.
 """)
 

@@ -282,10 +282,6 @@ def smooth(task, name, rival=MLP):
     return student(share(recorded, task, name, "fluctuation", rival))
 
 
-def shown(interval):
-    return "{:.0f} [{:.0f}, {:.0f}]".format(*interval[:3])
-
-
 say(f"""
     In the recorded full study, LipsNet++ is smoother than the MLP on both tasks. On the integrator it keeps {measured(ln3["conditions"][0], ".0f")}% of the
     fluctuation, and on the pendulum {measured(ln3["conditions"][1], ".0f")}%. We asked for under half on both, so LN3 is **{ln3["verdict"]}**.
@@ -297,9 +293,12 @@ say(f"""
     pendulum. LN2 is **{ln2["verdict"]}**. On the integrator, the two layers together are smoother than either. On the pendulum, they have
     {measured(ln5["conditions"][2], ".0f")}% of the fluctuation of the filter alone, so LN5 is **{ln5["verdict"]}** too.
 
-    Most of the gain comes from having a past to look at. An ordinary MLP on the window keeps {shown(smooth(INTEGRATOR, WIDE))}% and
-    {shown(smooth(PENDULUM, WIDE))}% of the fluctuation. A plain moving average keeps only {shown(smooth(INTEGRATOR, AVERAGE))}% and
-    {shown(smooth(PENDULUM, AVERAGE))}%, with returns of {mean(INTEGRATOR, AVERAGE):.2f} and {mean(PENDULUM, AVERAGE):.0f}. Try that first.
+    The control held, so it is the pendulum that leaves both open. A largest slope comes from one state, and differs widely between seeds. And there
+    the tuning chose a weak penalty, so the two layers together are close to the filter alone.
+
+    Most of the gain comes from having a past to look at. An ordinary MLP on the window keeps {smooth(INTEGRATOR, WIDE):.0f}% and
+    {smooth(PENDULUM, WIDE):.0f}% of the fluctuation. A plain moving average keeps only {smooth(INTEGRATOR, AVERAGE):.0f}% and
+    {smooth(PENDULUM, AVERAGE):.0f}%, with returns of {mean(INTEGRATOR, AVERAGE):.2f} and {mean(PENDULUM, AVERAGE):.0f}. Try that first.
 """)
 
 # %% [markdown]
@@ -316,7 +315,7 @@ chapter.show(figures.ladders(run.results))
 # %% tags=["remove-input"]
 say(f"""
     On the recorded study's tuning seed, raising the default penalty through its first three strengths makes the pendulum no smoother. Our variant
-    gains at each. Past that, both stop working. On the judged seeds, the variant keeps {shown(smooth(PENDULUM, UNSQUASHED))}% of the MLP's fluctuation, with a return of
+    gains at each. Past that, both stop working. On the judged seeds, the variant keeps {smooth(PENDULUM, UNSQUASHED):.0f}% of the MLP's fluctuation, with a return of
     {mean(PENDULUM, UNSQUASHED):.0f} against {mean(PENDULUM, MLP):.0f}. It would meet LN3's bar, but the verdict is for the authors' default.
 """)
 

@@ -269,7 +269,8 @@ say(f"""
     {measured(qm1["conditions"][1], ".0f")} times. So every certificate that we could check is right.
 
     But certificates are hard to get. Off the maze, QP with HiGHS has one for {measured(qm1["conditions"][0], ".0f")}% of the instances, and
-    we asked for 80%. QM1 is **{qm1["verdict"]}**. The share falls from {closed[5]:.0f}% with 5 agents to {closed[20]:.0f}% with 20. Sometimes only the proof
+    we asked for 80%. QM1 is **{qm1["verdict"]}**: its control held, but the seeds' scenarios differ so much that the interval spans that mark.
+    The share falls from {closed[5]:.0f}% with 5 agents to {closed[20]:.0f}% with 20. Sometimes only the proof
     is missing: where the optimum is known, the plan has that cost in {100 * (known[f"{EXACT}: cost"] == known["optimum"]).mean():.0f}% of cases. A grid has
     very many paths of equal cost, and each round adds only a few (exercise 2).
 
@@ -296,7 +297,8 @@ say(f"""
 
     The slack form needs {bits[2]:.0f} bits on average, and the other two {bits[0]:.0f}. It pays for them: the conflict form's share of optimal samples is
     {measured(qm3["conditions"][1], ".0f")} points higher. Against the half form, the lead is only {measured(qm3["conditions"][0], ".1f")}, and QM3 is
-    **{qm3["verdict"]}**. Those two join the same pairs of bits. They differ only in that the half form counts a clash once for each row.
+    **{qm3["verdict"]}**. Those two join the same pairs of bits. They differ only in that the half form counts a clash once for each row,
+    so we expect little between them.
 
     With 20 agents or more, a bit for each cell and time takes at least {measured(qm4, ",.0f")} times as many as the pools' largest part. Even if
     we drop the bits that no path could use, the factor is {usable:.0f}. QM4 is **{qm4["verdict"]}**. Still, that part grows to

@@ -313,17 +313,13 @@ def mean(task, name, metric):
     return by_seed(recorded, task, name, metric).mean()
 
 
-def times(task, rival, metric="expansions"):
-    return "{:.2f} [{:.2f}, {:.2f}]".format(*ratio(recorded, task, rival, metric)[:3])
-
-
 say(f"""
     In the recorded full study, the two tasks disagree. On tours, the subgoals need {measured(sg2)} times the flat policy's
     expansions, so SG2 is **{sg2["verdict"]}**. The flat policy waits at the foot of its curve until a few solutions arrive by luck.
     The subgoals leave it sooner. On Sokoban they need {measured(sg3)} times as many, and SG3 is **{sg3["verdict"]}**.
 
     The failed trees are behind both results. Without them, the same model costs about what the flat policy does. Learning from them multiplies
-    its cost by {times(TOURS, NO_FAILURES)} on tours, and by {times(SOKOBAN, NO_FAILURES)} on Sokoban. SG4 asks for a gain on both, so it is
+    its cost by {ratio(recorded, TOURS, NO_FAILURES):.2f} on tours, and by {ratio(recorded, SOKOBAN, NO_FAILURES):.2f} on Sokoban. SG4 asks for a gain on both, so it is
     **{sg4["verdict"]}**.
 
     Why would a failure mislead? We have a guess, which we did not test. No move can spoil a tour, so getting somewhere is always worth learning.
@@ -345,8 +341,11 @@ for task in (TOURS, SOKOBAN):
 # %% tags=["remove-input"]
 say(f"""
     In the recorded full study, the subgoal policy's test expansions are {measured(sg5["conditions"][0])} times the flat policy's on tours, and
-    {measured(sg5["conditions"][1])} times on Sokoban. Both intervals include the limit of 1.25, so SG5 is **{sg5["verdict"]}**. Speed has a price for
-    both: a tour takes {mean(TOURS, SUBGOALS, "length"):.0f} moves with subgoals and {mean(TOURS, FLAT, "length"):.0f} without, where blind search finds routes of
+    {measured(sg5["conditions"][1])} times on Sokoban. Both intervals include the limit of 1.25, so SG5 is **{sg5["verdict"]}**. The controls held. But each run stops as it first crosses the
+    target, some far above it and some just on it, and five seeds cannot average that out.
+
+    Speed has a price for both
+    policies: a tour takes {mean(TOURS, SUBGOALS, "length"):.0f} moves with subgoals and {mean(TOURS, FLAT, "length"):.0f} without, where blind search finds routes of
     {recorded.one("blind", task=TOURS).metrics["length"]:.0f}.
 
     Below is a Sokoban test level. The player starts in a dead end, so every code must go up. In so narrow a room, their subgoals differ only a little.
@@ -404,12 +403,12 @@ chapter.show(figures.costs(run.results, "operations"))
 
 # %% tags=["remove-input"]
 say(f"""
-    In the recorded full study, the gain on tours is gone by this count. The subgoals need {times(TOURS, FLAT, "operations")} times the flat policy's
-    operations there, and {times(SOKOBAN, FLAT, "operations")} times on Sokoban. That leaves out clustering and gradient steps. So they pay where a step of
+    In the recorded full study, the gain on tours is gone by this count. The subgoals need {ratio(recorded, TOURS, FLAT, "operations"):.2f} times the flat policy's
+    operations there, and {ratio(recorded, SOKOBAN, FLAT, "operations"):.2f} times on Sokoban. That leaves out clustering and gradient steps. So they pay where a step of
     the puzzle costs more than a call of the networks.
 
-    And is Louvain needed? Against random paths from the same trees, its expansions have the ratio {times(TOURS, RANDOM)} on tours, and
-    {times(SOKOBAN, RANDOM)} on Sokoban. At our scale, we find no gain from the clusters.
+    And is Louvain needed? Against random paths from the same trees, its expansions have the ratio {ratio(recorded, TOURS, RANDOM):.2f} on tours, and
+    {ratio(recorded, SOKOBAN, RANDOM):.2f} on Sokoban. At our scale, we find no gain from the clusters.
 """)
 
 # %% [markdown]
