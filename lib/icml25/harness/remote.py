@@ -24,6 +24,8 @@ from icml25.harness.trials import Result, Trial
 IDLE_SECONDS = 60  # before a trial's process ends by itself, in case the client has died
 
 _executors: dict[tuple[str, int], Any] = {}  # by the order's name and the thread
+_released: set[str] = set()  # orders that are over, though a trial of theirs may still be queued
+_starting = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -58,11 +60,16 @@ def work(order: Order, trial: bytes) -> Result:
     worker = distributed.get_worker()
     if (key := (order.name, threading.get_ident())) not in _executors:
         check_code(order)
-        # A nanny makes its worker a daemon, which may have no children. Ours end with it anyway.
-        multiprocessing.current_process().daemon = False
-        _executors[key] = pool.executor(1, order.device, {}, IDLE_SECONDS)
     try:
-        return _executors[key].submit(_compute, order, worker.scheduler.address, trial).result()
+        with _starting:
+            if order.name in _released:
+                raise RunError("The run is over.")
+            if key not in _executors:
+                # A nanny's worker is a daemon, which may have no children. Ours end with it anyway.
+                multiprocessing.current_process().daemon = False
+                _executors[key] = pool.executor(1, order.device, {}, IDLE_SECONDS)
+            future = _executors[key].submit(_compute, order, worker.scheduler.address, trial)
+        return future.result()
     except BrokenProcessPool:
         raise RunError(f"A trial's process on {worker.address} {pool.DIED}") from None
     except InputError as error:
@@ -71,8 +78,10 @@ def work(order: Order, trial: bytes) -> Result:
 
 def release(order: Order) -> None:
     """End this worker's processes for `order`."""
-    for key in [key for key in list(_executors) if key[0] == order.name]:
-        _executors.pop(key).shutdown(wait=False, kill_workers=True)
+    with _starting:
+        _released.add(order.name)
+        for key in [key for key in _executors if key[0] == order.name]:
+            _executors.pop(key).shutdown(wait=False, kill_workers=True)
 
 
 def _compute(order: Order, scheduler: str, pickled: bytes) -> Result:
