@@ -47,6 +47,8 @@ def test_list(icml25):
         ("verify nope", ["'nope'", "online-conformal"]),
         ("fetch nope", ["'nope'", "online-conformal"]),
         ("run --all --profile huge", ["'huge'", "quick, full"]),
+        ("run fql csl --profile large", ["csl profile 'large'", "quick, full."]),
+        ("run --all --profile large --set alpha=0.2", ["'alpha'", "networks"]),
         ("run online-conformal --set alfa=0.2", ["'alfa'", "alpha, steps"]),
         ("run --all --set alpha", ["KEY=VALUE"]),
         ("run --all --set alpha=1.5", ["alpha", "below 1"]),
@@ -87,11 +89,15 @@ def test_help_loads_no_heavy_library():
     assert not loaded_after("import icml25.cli") & {"numpy", "pandas", "matplotlib"}
 
 
-@pytest.mark.slow
-def test_no_notebook_needs_no_jupyter(sandbox):
+def remove_jupyter(sandbox):
     jupyter = "IPython ipykernel jupyter_client jupytext nbclient nbconvert nbformat papermill"
     block = f"import sys\nsys.modules.update(dict.fromkeys({jupyter.split()}))\n"
     (sandbox.root / "lib/sitecustomize.py").write_text(block)
+
+
+@pytest.mark.slow
+def test_no_notebook_needs_no_jupyter(sandbox):
+    remove_jupyter(sandbox)
     assert "--no-notebook" in sandbox.run("run", "toy", status=2)
     assert "6 computed" in sandbox.run("run", "toy", "--no-notebook")
 
@@ -143,6 +149,7 @@ def test_the_notebook_runs_in_this_interpreter_whatever_kernels_are_installed(sa
 @pytest.mark.parametrize("slug", papers.slugs())
 def test_a_quick_chapter_runs_and_does_not_depend_on_the_number_of_workers(sandbox, slug):
     sandbox.run("run", slug, "--workers", 1, "--out", 1)
+    remove_jupyter(sandbox)
     sandbox.run("run", slug, "--workers", 2, "--out", 2, "--no-notebook")
     assert (sandbox.root / "1" / slug / "notebook.ipynb").is_file()
     one, two = f"1/{slug}", f"2/{slug}"

@@ -55,7 +55,7 @@ def list_papers(
 def run(
     slugs: Slugs = None,
     every: Every = False,
-    profile: Annotated[str, typer.Option(metavar="P", help="quick or full.")] = "quick",
+    profile: Annotated[str, typer.Option(metavar="P", help="quick, full or large.")] = "quick",
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The store. Default: runs/PROFILE.")
     ] = None,
@@ -80,6 +80,8 @@ def run(
     from icml25.harness.pool import Resources
 
     studies = _studies(slugs, every)
+    if every:  # a profile that no paper has is refused below
+        studies = [study for study in studies if profile in study.profiles] or studies
     if data and (others := [study.slug for study in studies if not study.own_data]):
         readers = ", ".join(
             e["slug"] for e in map(_describe, papers.slugs()) if e.get("reads_data")

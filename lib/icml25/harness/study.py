@@ -48,7 +48,7 @@ class Study:
 
     def defaults(self, profile: str = "full") -> dict[str, Any]:
         """The settings that a user may change, and their values in `profile`."""
-        one_of("profile", profile, tuple(self.profiles))
+        one_of(f"{self.slug} profile", profile, tuple(self.profiles))
         return dataclasses.asdict(self.profiles[profile].settings)
 
     def plan(
@@ -82,6 +82,15 @@ class Plan:
         """Whether this is the full profile, unchanged."""
         full = self.study.profiles["full"]
         return self.profile == "full" and Profile(self.settings, len(self.seeds)) == full
+
+
+def changed(settings: Any, *names: str) -> dict[str, Any]:
+    """Those of the named settings that differ from their defaults.
+
+    A setting that is added to a study reaches its trials this way, so stored ones keep their keys.
+    """
+    values = {name: getattr(settings, name) for name in names}
+    return {name: value for name, value in values.items() if value != getattr(type(settings), name)}
 
 
 def _like(default: Any, value: Any, name: str) -> Any:

@@ -31,6 +31,10 @@ AGENTS: dict[str, tuple[type, tuple[float, ...]]] = {
     FLOW: (baselines.FlowCloning, (0,)),
     GAUSSIAN: (baselines.GaussianCloning, (0,)),
 }
+NETWORKS: dict[str, dict[str, Any]] = {  # what each changes in `Config`
+    "small": {},
+    "paper": {"hidden": (512,) * 4, "batch": 256, "rate": 3e-4, "target_rate": 0.005},
+}
 TUNING_SEED = 1_000_000  # beyond any that is judged
 SCARCE = 20  # fine-tuning starts from one part in this many of the data
 BANDIT_SAMPLES = 500
@@ -43,9 +47,11 @@ def fitted(
     draws: Draws,
     steps: int,
     limit: float = 1,
+    networks: str = "small",
 ) -> Learner:
     """A stack of agents, each trained with its own `alpha` on its own data set."""
-    config = Config(sets[0]["observations"].shape[1], sets[0]["actions"].shape[1])
+    sizes = sets[0]["observations"].shape[1], sets[0]["actions"].shape[1]
+    config = Config(*sizes, **NETWORKS[networks])
     agent = kind(config, draws, torch.tensor(alphas, dtype=torch.float32, device=draws.device))
     learner = Learner(agent, Units.of(sets, -limit, limit), draws)
     learner.offline(sets, steps)
@@ -53,10 +59,16 @@ def fitted(
 
 
 def _trained(
-    task: str, name: str, alphas: Sequence[float], seeds: Sequence[int], size: int, steps: int
+    task: str,
+    name: str,
+    alphas: Sequence[float],
+    seeds: Sequence[int],
+    size: int,
+    steps: int,
+    networks: str = "small",
 ) -> Learner:
     sets, draws = [TASKS[task].data(size, s) for s in seeds], Draws(seeds, machine.device())
-    return fitted(AGENTS[name][0], alphas, sets, draws, steps, TASKS[task].limit)
+    return fitted(AGENTS[name][0], alphas, sets, draws, steps, TASKS[task].limit, networks)
 
 
 def _test(learner: Learner, task: str, seeds: Sequence[int], episodes: int) -> Episodes:
@@ -64,10 +76,10 @@ def _test(learner: Learner, task: str, seeds: Sequence[int], episodes: int) -> E
     return roll_out(task, lambda seen: learner.act(seen, draws), seeds, episodes)
 
 
-def _climb(task: str, name: str, size: int, steps: int, episodes: int) -> Outcome:
+def _climb(task: str, name: str, episodes: int, **sizes: Any) -> Outcome:
     alphas = AGENTS[name][1]
     seeds = [TUNING_SEED] * len(alphas)
-    met = _test(_trained(task, name, alphas, seeds, size, steps), task, seeds, episodes)
+    met = _test(_trained(task, name, alphas, seeds, **sizes), task, seeds, episodes)
     found = scores(task, met.returns, seeds)
     return Outcome({"alpha": alphas[found.argmax()]}, {"scores": found})
 
@@ -77,16 +89,14 @@ def tuning(**settings: Any) -> Outcome:
     return shared(Trial(_climb, settings))
 
 
-def _tuned(task: str, name: str, **sizes: int) -> float:
+def _tuned(task: str, name: str, **sizes: Any) -> float:
     alphas = AGENTS[name][1]
     return tuning(task=task, name=name, **sizes).metrics["alpha"] if alphas[1:] else alphas[0]
 
 
-def _judge(
-    seeds: Sequence[int], task: str, name: str, size: int, steps: int, episodes: int
-) -> Outcome:
-    alphas = [_tuned(task, name, size=size, steps=steps, episodes=episodes)] * len(seeds)
-    met = _test(_trained(task, name, alphas, seeds, size, steps), task, seeds, episodes)
+def _judge(seeds: Sequence[int], task: str, name: str, episodes: int, **sizes: Any) -> Outcome:
+    alphas = [_tuned(task, name, episodes=episodes, **sizes)] * len(seeds)
+    met = _test(_trained(task, name, alphas, seeds, **sizes), task, seeds, episodes)
     found = {
         "alpha": np.array(alphas),
         "return": met.returns.mean(1),
@@ -102,11 +112,11 @@ def agent(**settings: Any) -> Outcome:
     return one_of_stack(_judge, **settings)
 
 
-def _go_on(seeds: Sequence[int], task: str, size: int, steps: int, episodes: int) -> Outcome:
-    alphas = [_tuned(task, FQL, size=size, steps=steps, episodes=episodes)] * len(seeds)
-    size, steps = size // SCARCE, -(-steps // 2)
+def _go_on(seeds: Sequence[int], task: str, episodes: int, **sizes: Any) -> Outcome:
+    alphas = [_tuned(task, FQL, episodes=episodes, **sizes)] * len(seeds)
+    size, steps = sizes["size"] // SCARCE, -(-sizes["steps"] // 2)
     sets = [TASKS[task].data(size, seed) for seed in seeds]
-    before = _trained(task, FQL, alphas, seeds, size, steps)
+    before = _trained(task, FQL, alphas, seeds, **sizes | {"size": size, "steps": steps})
     offline, online = copy.deepcopy(before), copy.deepcopy(before)
     offline.offline(sets, steps)
     online.online(sets, [TASKS[task].one() for _ in seeds], steps, seeds)

@@ -134,14 +134,16 @@ def drift(size: int, seed: int) -> Data:
 
 def _trips(places: np.ndarray, targets: np.ndarray, script: Any) -> Data:
     """The first `len(places)` transitions, trip after trip. `trips` numbers them."""
-    going, actions, steps, kept = np.ones(len(places), bool), script(places).clip(-1, 1), [], []
+    size, actions, steps = len(places), script(places).clip(-1, 1), []
+    going, lengths = np.ones(size, bool), np.zeros(size, int)
     for _ in range(2 * LONGEST_TRIP):
         after, arrived = move(places, actions)
         later = script(after).clip(-1, 1)
-        trips = np.arange(len(places))
-        steps.append((places, actions, -np.ones(len(places)), 1.0 - arrived, after, later, trips))
-        kept.append(going)
-        going = going & ~arrived & (after.astype(int) != targets).any(1)
+        step = places, actions, -np.ones(size), 1.0 - arrived, after, later, np.arange(size)
+        steps.append([column[going] for column in step])
+        lengths += going
+        going &= ~arrived & (after.astype(int) != targets).any(1) & (lengths.cumsum() < size)
         places, actions = after, later
-    columns = (np.stack(x, 1)[np.stack(kept, 1)][: len(places)] for x in zip(*steps, strict=True))
-    return dict(zip((*KEYS, "trips"), columns, strict=True))
+    columns = [np.concatenate(x) for x in zip(*steps, strict=True)]
+    first = columns[-1].argsort(kind="stable")[:size]
+    return {key: column[first] for key, column in zip((*KEYS, "trips"), columns, strict=True)}

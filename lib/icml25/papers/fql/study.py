@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from icml25.data.checks import whole_number
+from icml25.data.checks import one_of, whole_number
 from icml25.harness.claims import Claim, Condition, above, at_least, below, control
 from icml25.harness.intervals import exact, student
 from icml25.harness.stacking import Arm, stacked_trials
-from icml25.harness.study import Profile, Study
+from icml25.harness.study import Profile, Study, changed
 from icml25.harness.trials import Results, Trial
 from icml25.papers.fql import experiments
-from icml25.papers.fql.experiments import AGENTS, FLOW, FQL
+from icml25.papers.fql.experiments import AGENTS, FLOW, FQL, NETWORKS
 from icml25.papers.fql.tasks import MAZE, ONE_PEAK, PENDULUM
 
 GAUSSIANS, FLOWS = ("IQL", "ReBRAC"), ("FAWAC", "FBRAC", "IFQL")
@@ -26,15 +26,18 @@ class Settings:
     """What `--set` may change.
 
     `size` counts a data set's transitions. `episodes` are for tests in the maze; the pendulum's
-    are longer, so it has a tenth as many.
+    are longer, so it has a tenth as many. `networks` is `small`, or `paper` for the paper's
+    networks, batch and rates on every task but the bandit.
     """
 
     size: int = 20_000
     steps: int = 6000
     bandit_steps: int = 1500
     episodes: int = 200
+    networks: str = "small"
 
     def __post_init__(self) -> None:
+        one_of("networks", self.networks, tuple(NETWORKS))
         whole_number("size", self.size, 200, 1_000_000)
         whole_number("steps", self.steps, 1, 1_000_000)
         whole_number("bandit_steps", self.bandit_steps, 1, 1_000_000)
@@ -47,6 +50,7 @@ def trials(settings: Settings, seeds: Sequence[int]) -> Iterator[Trial]:
     for task, names in ARMS.items():
         common = {"task": task, "size": settings.size, "steps": settings.steps}
         common["episodes"] = settings.episodes // (10 if task == PENDULUM else 1)
+        common |= changed(settings, "networks")
         tuned = [name for name in names if len(AGENTS[name][1]) > 1]
         yield from (Trial(experiments.tuning, common | {"name": name}) for name in tuned)
         arms += [(experiments.fine_tuning, common)] * (task in JUDGED)
@@ -170,6 +174,7 @@ STUDY = Study(
     profiles={
         "quick": Profile(Settings(400, 2, 20, episodes=10), seeds=1),
         "full": Profile(Settings(), seeds=5),
+        "large": Profile(Settings(1_000_000, 500_000, episodes=500, networks="paper"), seeds=5),
     },
     trials=trials,
     claims=CLAIMS,

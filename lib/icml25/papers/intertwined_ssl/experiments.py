@@ -1,6 +1,8 @@
 """The trials: pretraining a backbone and scoring its frozen features, and a check of the field."""
 
+import dataclasses
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -24,6 +26,14 @@ RECIPES = {
     MASKING: Recipe(field=False),
     BOTH: Recipe(),
     APART: Recipe(own_places=True),
+}
+# Each network's shape, and what it changes in every recipe.
+NETWORKS: dict[str, tuple[Shape, dict[str, Any]]] = {
+    "small": (Shape(), {}),
+    "vit-tiny": (
+        Shape(width=192, depth=12),
+        {"batch": 128, "prototypes": 1024, "rate": 5e-4, "momentum": 0.996},
+    ),
 }
 LINEAR, DEEP = "linear", "deep"
 HEADS = {LINEAR: 0, DEEP: 64}  # hidden units. The figures show the last head's boxes
@@ -69,13 +79,21 @@ def health(model: Distillation, images: Tensor) -> tuple[float, float, float, fl
 
 
 def backbone(
-    data: str, arm: str, count: int, noise: float, steps: int, head_steps: int, seed: int
+    data: str,
+    arm: str,
+    count: int,
+    noise: float,
+    steps: int,
+    head_steps: int,
+    seed: int,
+    network: str = "small",
 ) -> Outcome:
     """Pretrain on `count` images. Freeze the teacher, and show detectors a quarter's boxes."""
     pool, test = load(data, count, noise, seed)
     images, tested = (standardised(part.pixels, pool.pixels) for part in (pool, test))
-    shape = Shape(channels=images.shape[1])
-    model = Distillation(shape, RECIPES[arm], seed).to(images.device)
+    shape, changes = NETWORKS[network]
+    shape, recipe = shape._replace(channels=images.shape[1]), RECIPES[arm]
+    model = Distillation(shape, dataclasses.replace(recipe, **changes), seed).to(images.device)
     curve = [health(model, tested[:64])]
     for step in train(model, images, steps, seed):
         if step * CHECKPOINTS % steps < CHECKPOINTS:

@@ -168,7 +168,11 @@ def health(results: Results) -> Figure:
         mean_line(rank, done, curves[..., 2], COLOURS[arm])
     entropy.axhline(np.log(Recipe().prototypes), color=DATA, ls=":", label="Flat")
     entropy.set(xlabel="Training done, %", ylabel="Target's entropy, nats", ylim=(0, 4.4))
-    rank.set(xlabel="Training done, %", ylabel="Effective rank", ylim=(0, Shape().width))
+    rank.set(
+        xlabel="Training done, %",
+        ylabel="Effective rank",
+        ylim=(0, max(Shape().width, rank.get_ylim()[1])),
+    )
     return legend_below(fig, 5)
 
 

@@ -9,13 +9,14 @@ from icml25.data import images
 from icml25.data.checks import number, one_of, whole_number
 from icml25.harness.claims import Claim, Condition, above, below, control
 from icml25.harness.intervals import Interval, Untested, exact, student
-from icml25.harness.study import Profile, Study
+from icml25.harness.study import Profile, Study, changed
 from icml25.harness.trials import Results, Trial
 from icml25.papers.intertwined_ssl import experiments, smears
 from icml25.papers.intertwined_ssl.experiments import BASE, BOTH, FIELD, LINEAR, MASKING, RANDOM
 
 SCENES, SMEARS = "scenes", "smears"
 ARMS = {SCENES: tuple(experiments.RECIPES), SMEARS: (RANDOM, BASE, BOTH)}
+MOST_SMEARS = 6000  # tiles; they are in colour, and come from a few hundred photographs
 AP50 = f"{LINEAR} ap50"
 
 
@@ -24,7 +25,8 @@ class Settings:
     """What `--set` may change.
 
     `pool` counts the unlabelled images, of which a detector sees a quarter with their boxes.
-    `noise` is the grain of the scenes, where white is 1. The fainter smears get two thirds.
+    `noise` is the grain of the scenes, where white is 1. The fainter smears get two thirds, and
+    at most 6,000 images. `network` is `small` or `vit-tiny`.
     """
 
     images: str = "fashion"
@@ -33,10 +35,12 @@ class Settings:
     noise: float = 0.15
     steps: int = 800
     head_steps: int = 400
+    network: str = "small"
 
     def __post_init__(self) -> None:
         one_of("images", self.images, tuple(images.CLASSES))
-        whole_number("pool", self.pool, 96, 6000)
+        whole_number("pool", self.pool, 96, 20_000)
+        one_of("network", self.network, tuple(experiments.NETWORKS))
         number("noise", self.noise, 0, 1, closed=True)
         whole_number("steps", self.steps, 1, 1_000_000)
         whole_number("head_steps", self.head_steps, 1, 1_000_000)
@@ -48,7 +52,9 @@ def trials(settings: Settings, seeds: Sequence[int]) -> Iterator[Trial]:
     for kind in (SCENES, SMEARS)[: 1 + settings.smears]:
         data = SMEARS if kind == SMEARS else settings.images
         files = smears.files() if kind == SMEARS else images.files(data)
-        common = {"data": data, "count": settings.pool, "head_steps": settings.head_steps}
+        count = min(settings.pool, MOST_SMEARS) if kind == SMEARS else settings.pool
+        common = {"data": data, "count": count, "head_steps": settings.head_steps}
+        common |= changed(settings, "network")
         common["noise"] = round(settings.noise * (2 / 3 if kind == SMEARS else 1), 6)
         for seed in seeds:
             for arm in ARMS[kind]:
@@ -169,6 +175,9 @@ STUDY = Study(
             Settings("digits", smears=False, pool=96, steps=3, head_steps=10), seeds=1
         ),
         "full": Profile(Settings(), seeds=5),
+        "large": Profile(
+            Settings(pool=16_384, steps=12_800, head_steps=2000, network="vit-tiny"), seeds=5
+        ),
     },
     trials=trials,
     claims=CLAIMS,
