@@ -13,10 +13,10 @@ reproduce: .venv/.notebooks .venv/.models
 
 test: lint book
 	$(PYTEST) --dist loadscope --nbval --nbval-current-env notebooks/*.ipynb
-	$(PYTEST)
+	$(PYTEST) --dist worksteal
 
 check: lint
-	$(PYTEST) -m "not slow"
+	$(PYTEST) --dist worksteal -m "not slow"
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
