@@ -488,6 +488,9 @@ say(f"""
 # - **We leave out** the experiments with two layers, other lengths and alphabets, and pretrained
 #   language models. We look inside finished blocks only, and not at how a strategy forms in training.
 #
+# The `large` profile trains at the paper's sizes and for its steps.
+# We have run it only at reduced steps on a CPU. It is untried on a GPU, and has no result here.
+#
 # ## One step beyond
 #
 # One hidden unit is enough for a relation. But if you train a model once, what is the chance that it

@@ -239,8 +239,8 @@ def test_the_block_that_co5_judges_is_the_one_that_is_stored():
     result = compute(
         Trial(experiments.luck, {"variant": "bos+sftm", "steps": 60, "restarts": 3}, 0)
     )
-    block, test = figures.stored_block(result), experiments.held_out()
-    assert block.weights["W1"].shape == experiments.NARROW
+    block, test = figures.stored_block(result), experiments.held_out(16, 8)
+    assert block.weights["W1"].shape == (32, experiments.NARROW)
     assert result.metrics["correlation"] == pytest.approx(probes.bos_correlation(block, test))
     restarts = result.arrays["accuracy"][:, experiments.FEW_WIDTHS.index(4)]
     assert result.metrics["best_accuracy"] == pytest.approx(restarts.max(), abs=0.02)

@@ -1,6 +1,7 @@
 """The trials: checks of the hand-built weights, and training over sizes and over restarts."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,10 +9,22 @@ from icml25.harness.machine import device
 from icml25.harness.trials import Outcome
 from icml25.papers.counting import codes, constructions, method, probes, task, training
 
-T, L = 16, 8  # of every trained block
-DIMENSIONS = (2, 4, 8, 16, 32)
-WIDTHS = (1, 2, 4, 8, 16, 32)
-NARROW, WIDE = (2 * T, 4), (2 * T, 2 * T)  # the (d, p) of the blocks that we look inside
+
+class Scale(NamedTuple):
+    """The alphabet and length of the trained blocks, their grid of d and p, and Adam's rate."""
+
+    T: int
+    L: int
+    dimensions: tuple[int, ...]
+    widths: tuple[int, ...]
+    rate: float
+
+
+SCALES = {
+    "small": Scale(16, 8, (2, 4, 8, 16, 32), (1, 2, 4, 8, 16, 32), training.RATE),
+    "paper": Scale(32, 10, (2, 4, 8, 16, 32, 64, 128), (1, 2, 4, 8, 16, 32, 64, 128), 1e-3),
+}
+NARROW = 4  # hidden units of one block that we look inside. The other has 2T, and both d = 2T
 FEW_WIDTHS = (1, 2, 3, 4, 8)
 TEST_STRINGS = 2000
 SPELLINGS = 50  # of each partition
@@ -25,7 +38,7 @@ def hard_strings(T: int, L: int) -> np.ndarray:
     return np.vstack([patterns, task.every_pair(T, L)])
 
 
-def held_out(size: int = TEST_STRINGS) -> np.ndarray:
+def held_out(T: int, L: int, size: int = TEST_STRINGS) -> np.ndarray:
     """The strings on which every trained block is scored, from a stream that no training uses."""
     return task.sample(T, L, size, np.random.default_rng(np.random.SeedSequence(0, spawn_key=[1])))
 
@@ -54,45 +67,48 @@ def overlapping(T: int, L: int, dimensions: Sequence[int]) -> Outcome:
     return Outcome({"positions": strings.size}, arrays)
 
 
-def phases(variant: str, steps: int, seed: int) -> Outcome:
+def phases(variant: str, steps: int, seed: int, scale: str = "small") -> Outcome:
     """Train one block at every (d, p), and look inside the narrow one and the wide one."""
-    rng, test = np.random.default_rng(seed), held_out()
+    T, L, dimensions, widths, rate = SCALES[scale]
+    narrow, wide = (2 * T, NARROW), (2 * T, 2 * T)
+    rng, test = np.random.default_rng(seed), held_out(T, L)
     starts = {
-        (d, p): method.initialise(variant, T, L, d, p, rng) for d in DIMENSIONS for p in WIDTHS
+        (d, p): method.initialise(variant, T, L, d, p, rng) for d in dimensions for p in widths
     }
-    trained = training.train(list(starts.values()), steps, rng, device())
+    trained = training.train(list(starts.values()), steps, rng, device(), rate)
     blocks = dict(zip(starts, trained, strict=True))
     accuracy = {size: method.accuracy(block, test) for size, block in blocks.items()}
-    by_rank = [method.accuracy(probes.cut_to_rank(blocks[WIDE], r + 1), test) for r in range(T)]
+    by_rank = [method.accuracy(probes.cut_to_rank(blocks[wide], r + 1), test) for r in range(T)]
     metrics = {
         "constant_guess": np.bincount(task.counts(test).ravel()).max() / test.size,
         **{f"d{d}_p{p}": value for (d, p), value in accuracy.items() if d >= T and p in (4, 2 * T)},
-        "rank": probes.effective_rank(probes.first_layer(blocks[WIDE])),
-        "untrained_rank": probes.effective_rank(probes.first_layer(starts[WIDE])),
-        "lost_at_half_rank": accuracy[WIDE] - by_rank[T // 2 - 1],
+        "rank": probes.effective_rank(probes.first_layer(blocks[wide])),
+        "untrained_rank": probes.effective_rank(probes.first_layer(starts[wide])),
+        "lost_at_half_rank": accuracy[wide] - by_rank[T // 2 - 1],
     }
     arrays = {
-        "accuracy": np.reshape(list(accuracy.values()), (len(DIMENSIONS), len(WIDTHS))),
+        "accuracy": np.reshape(list(accuracy.values()), (len(dimensions), len(widths))),
         "by_rank": np.array(by_rank),
     }
     if variant == "bos+sftm":
-        metrics["correlation"] = probes.bos_correlation(blocks[NARROW], test)
-        metrics["untrained_correlation"] = probes.bos_correlation(starts[NARROW], test)
-    kept = blocks[NARROW if variant in method.RELATION else WIDE]
+        metrics["correlation"] = probes.bos_correlation(blocks[narrow], test)
+        metrics["untrained_correlation"] = probes.bos_correlation(starts[narrow], test)
+    kept = blocks[narrow if variant in method.RELATION else wide]
     return Outcome(metrics, arrays | _weights(kept))
 
 
-def luck(variant: str, steps: int, restarts: int, seed: int) -> Outcome:
+def luck(variant: str, steps: int, restarts: int, seed: int, scale: str = "small") -> Outcome:
     """Train several blocks at each small p, with d = 2T. The arrays are indexed [restart, p]."""
-    rng, test = np.random.default_rng([seed, 1]), held_out()
+    T, L, *_, rate = SCALES[scale]
+    rng, test = np.random.default_rng([seed, 1]), held_out(T, L)
     starts = [method.initialise(variant, T, L, 2 * T, p, rng) for p in FEW_WIDTHS * restarts]
-    blocks = training.train(starts, steps, rng, device())
+    blocks = training.train(starts, steps, rng, device(), rate)
     accuracy = np.reshape([method.accuracy(block, test) for block in blocks], (restarts, -1))
     live = np.reshape([probes.live_units(block, test) for block in blocks], (restarts, -1))
     metrics, arrays = {"mean_accuracy": accuracy.mean()}, {"accuracy": accuracy, "live": live}
     if variant == "bos+sftm":  # CO5 looks inside the best narrow block, chosen on other strings
         validation = task.sample(T, L, TEST_STRINGS, rng)
-        narrow = (block for block in blocks if block.weights["W1"].shape == NARROW)
+        narrow = (block for block in blocks if block.weights["W1"].shape == (2 * T, NARROW))
         best = max(narrow, key=lambda block: method.accuracy(block, validation))
         metrics["best_accuracy"] = method.accuracy(best, test)
         metrics["correlation"] = probes.bos_correlation(best, test)

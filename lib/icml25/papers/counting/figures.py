@@ -11,15 +11,12 @@ from icml25.data.ranks import spearman
 from icml25.harness.trials import Result, Results
 from icml25.papers.counting import codes, constructions, method, picture, probes, task
 from icml25.papers.counting.experiments import (
-    DIMENSIONS,
     FEW_WIDTHS,
     OVERLAPPING,
-    WIDTHS,
-    L,
-    T,
     held_out,
 )
 from icml25.papers.counting.method import RELATION, VARIANTS
+from icml25.papers.counting.study import scale_of
 from icml25.plotting import (
     BASELINE,
     DATA,
@@ -41,7 +38,7 @@ STYLES = {  # blue for a relation, orange for an inventory
     "dot+sftm": (RIVAL, "s--"),
 }
 SOLVED = 0.99  # the accuracy from which we say that a run found a solution
-EXAMPLE = "abacabda"
+EXAMPLE = "abacabdaec"  # as much of it as a block reads
 
 
 def readout(levels: np.ndarray) -> Figure:
@@ -112,6 +109,7 @@ def grid(results: Results, variant: str) -> np.ndarray:
 
 def phase_diagram(results: Results, title: str, best: bool = False) -> Figure:
     """Accuracy over (d, p) for all six variants: the mean over seeds, or the best seed."""
+    T, _, dimensions, widths, _ = scale_of(results)
     which = "best seed" if best else "mean over seeds"
     fig, axes = figure(
         title,
@@ -129,10 +127,10 @@ def phase_diagram(results: Results, title: str, best: bool = False) -> Figure:
         for (row, column), value in np.ndenumerate(values):
             colour = "black" if value > 65 else "white"
             ax.text(column, row, f"{value:.0f}", ha="center", va="center", color=colour, size=8)
-        ax.axhline(DIMENSIONS.index(T) - 0.5, color="white", lw=1.2)
-        ax.axvline(WIDTHS.index(T) - 0.5, color="white", lw=1.2)
-        ax.set_xticks(range(len(WIDTHS)), WIDTHS)
-        ax.set_yticks(range(len(DIMENSIONS)), DIMENSIONS)
+        ax.axhline(dimensions.index(T) - 0.5, color="white", lw=1.2)
+        ax.axvline(widths.index(T) - 0.5, color="white", lw=1.2)
+        ax.set_xticks(range(len(widths)), widths)
+        ax.set_yticks(range(len(dimensions)), dimensions)
         ax.set(title=variant, xlabel="Hidden units, p", ylabel="Dimension, d")
         ax.label_outer()
         ax.grid(False)
@@ -152,16 +150,16 @@ def stored_block(trial: Result) -> method.Block:
 
 def best_trial(results: Results, variant: str) -> Result:
     """The most accurate of the blocks that CO5 judges: narrow for bos+sftm, and else wide."""
-    experiment, metric = (
-        ("luck", "best_accuracy") if variant == "bos+sftm" else ("phases", "d32_p32")
-    )
+    wide = "d{0}_p{0}".format(2 * scale_of(results).T)
+    experiment, metric = ("luck", "best_accuracy") if variant == "bos+sftm" else ("phases", wide)
     return max(results.select(experiment, variant=variant), key=lambda r: r.metrics[metric])
 
 
 def inside(results: Results, variant: str, title: str) -> Figure:
     """The best trained block of a variant, on one string."""
-    tokens = np.array([ord(letter) - ord("a") for letter in EXAMPLE])
-    return picture.draw(stored_block(best_trial(results, variant)), tokens, EXAMPLE, title)
+    text = EXAMPLE[: scale_of(results).L]
+    tokens = np.array([ord(letter) - ord("a") for letter in text])
+    return picture.draw(stored_block(best_trial(results, variant)), tokens, text, title)
 
 
 def mechanisms(results: Results) -> Figure:
@@ -173,7 +171,8 @@ def mechanisms(results: Results) -> Figure:
         2,
         height=3.6,
     )
-    test = held_out()
+    T, L, *_ = scale_of(results)
+    test = held_out(T, L)
     k = task.counts(test)
     for trial in results.select("luck", variant="bos+sftm"):
         paid = probes.bos_attention(stored_block(trial), test)
@@ -186,14 +185,15 @@ def mechanisms(results: Results) -> Figure:
         kept = 100 * results.select("phases", variant=variant).stack("by_rank")
         ranks = np.arange(1, T + 1)
         _band(right, ranks, kept.mean(axis=0), kept.min(axis=0), kept.max(axis=0), variant)
-    right.set(title="p = 32: mean and range of seeds", xticks=[1, 4, 8, 12, 16])
+    right.set(title=f"p = {2 * T}: mean and range of seeds", xticks=[1, *range(4, T + 1, 4)])
     right.set(xlabel="Rank kept of the first layer", ylabel="Accuracy, %")
     return legend_below(fig, 6)
 
 
 def token_correlations(results: Results) -> np.ndarray:
     """The rank correlation of the attention to BOS with the count, by [seed, token]."""
-    test = held_out()
+    T, L, *_ = scale_of(results)
+    test = held_out(T, L)
     k, rows = task.counts(test), []
     for trial in results.select("luck", variant="bos+sftm"):
         paid = probes.bos_attention(stored_block(trial), test)

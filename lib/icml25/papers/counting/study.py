@@ -6,12 +6,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from icml25.data.checks import whole_number
+from icml25.data.checks import one_of, whole_number
 from icml25.harness.claims import Claim, Condition, above, at_most, control
 from icml25.harness.intervals import Untested, exact, student
-from icml25.harness.study import Profile, Study
+from icml25.harness.study import Profile, Study, changed
 from icml25.harness.trials import Results, Trial
-from icml25.papers.counting.experiments import T, luck, orthogonal, overlapping, phases, sharp
+from icml25.papers.counting.experiments import (
+    SCALES,
+    Scale,
+    luck,
+    orthogonal,
+    overlapping,
+    phases,
+    sharp,
+)
 from icml25.papers.counting.method import INVENTORY, RELATION, VARIANTS
 
 LEAST_STEPS = 4000
@@ -24,13 +32,16 @@ class Settings:
 
     `steps` is the length of every training run, and `restarts` the number of blocks a seed at each
     width in "One step beyond". `code_dimensions` are those searched for 32 nearly orthogonal codes.
+    `scale` is `small`, or `paper` for the paper's alphabet, length, widths and step size.
     """
 
     steps: int = 12_000
     restarts: int = 4
     code_dimensions: tuple[int, ...] = (*range(6, 16), *range(16, 28, 2), *range(28, 33))
+    scale: str = "small"
 
     def __post_init__(self) -> None:
+        one_of("scale", self.scale, tuple(SCALES))
         whole_number("steps", self.steps, 1, 1_000_000)
         whole_number("restarts", self.restarts, 1, 100)
         whole_number("The number of code_dimensions", len(self.code_dimensions), 1)
@@ -45,12 +56,17 @@ def trials(settings: Settings, seeds: Sequence[int]) -> Iterator[Trial]:
     for code in ("binary", "circle"):
         yield Trial(sharp, {"code": code, "T": 31, "L": 10})
     yield Trial(overlapping, {**PAPER, "dimensions": sorted(set(settings.code_dimensions))})
+    common = {"steps": settings.steps} | changed(settings, "scale")
     for seed in seeds:
         for variant in VARIANTS:
-            yield Trial(phases, {"variant": variant, "steps": settings.steps}, seed)
+            yield Trial(phases, common | {"variant": variant}, seed)
         for variant in RELATION:
-            arm = {"variant": variant, "steps": settings.steps, "restarts": settings.restarts}
-            yield Trial(luck, arm, seed)
+            yield Trial(luck, common | {"variant": variant, "restarts": settings.restarts}, seed)
+
+
+def scale_of(results: Results) -> Scale:
+    """The scale at which these blocks were trained."""
+    return SCALES[next(iter(results.select("phases"))).settings.get("scale", "small")]
 
 
 def by_seed(results: Results, variant: str, metric: str) -> np.ndarray:
@@ -60,6 +76,7 @@ def by_seed(results: Results, variant: str, metric: str) -> np.ndarray:
 
 def mean_accuracy(results: Results, variants: Sequence[str], p: int) -> np.ndarray:
     """Accuracy at width `p` for each seed, averaged over the variants and over d = T and 2T."""
+    T = scale_of(results).T
     return np.mean(
         [by_seed(results, v, f"d{d}_p{p}") for v in variants for d in (T, 2 * T)], axis=0
     )
@@ -80,7 +97,7 @@ def _exact(results: Results, settings: Settings) -> list[Condition]:
 def _few_units(results: Results, settings: Settings) -> list[Condition]:
     _needs_training(settings)
     lead = mean_accuracy(results, RELATION, 4) - mean_accuracy(results, INVENTORY, 4)
-    wide = mean_accuracy(results, INVENTORY, 2 * T)
+    wide = mean_accuracy(results, INVENTORY, 2 * scale_of(results).T)
     return [
         above("The lead of dot, bos and bos+sftm at p = 4, in points", student(100 * lead), 30),
         control(above("The other three learn when wide: accuracy, %", student(100 * wide), 50)),
@@ -89,6 +106,7 @@ def _few_units(results: Results, settings: Settings) -> list[Condition]:
 
 def _inventory(results: Results, settings: Settings) -> list[Condition]:
     _needs_training(settings)
+    T = scale_of(results).T
     return [
         above(
             f"{variant}, d = {d}: accuracy, %",
@@ -111,7 +129,7 @@ def _few_dimensions(results: Results, settings: Settings) -> list[Condition]:
 
 def _mechanisms(results: Results, settings: Settings) -> list[Condition]:
     _needs_training(settings)
-
+    T = scale_of(results).T
     relation = results.select("luck", variant="bos+sftm").table()
     inventory = results.select("phases", variant="lin+sftm").table()
     correlation, lost = relation["correlation"], inventory["lost_at_half_rank"]
@@ -188,6 +206,7 @@ STUDY = Study(
     profiles={
         "quick": Profile(Settings(steps=100, restarts=1, code_dimensions=(8, 14, 31)), seeds=2),
         "full": Profile(Settings(), seeds=5),
+        "large": Profile(Settings(steps=156_250, scale="paper"), seeds=5),
     },
     trials=trials,
     claims=CLAIMS,

@@ -82,14 +82,18 @@ class Stack:
 
 
 def train(
-    blocks: Sequence[Block], steps: int, rng: np.random.Generator, device: str = "cpu"
+    blocks: Sequence[Block],
+    steps: int,
+    rng: np.random.Generator,
+    device: str = "cpu",
+    rate: float = RATE,
 ) -> list[Block]:
     """Train the blocks by Adam with cosine decay. They share their batches and nothing else."""
     stack, first = Stack(blocks, device), blocks[0].weights
     T, L = len(first["E"]) - stack.variant.startswith("bos"), len(first["b2"]) - 1
-    optimiser = torch.optim.Adam(stack.weights.values(), RATE, BETAS, fused=True)
+    optimiser = torch.optim.Adam(stack.weights.values(), rate, BETAS, fused=True)
     for step, tokens in zip(range(steps), _batches(T, L, rng), strict=False):
-        optimiser.param_groups[0]["lr"] = RATE * (1 + math.cos(math.pi * step / steps)) / 2
+        optimiser.param_groups[0]["lr"] = rate * (1 + math.cos(math.pi * step / steps)) / 2
         optimiser.zero_grad()
         stack.losses(tokens).sum().backward()
         optimiser.step()
