@@ -194,6 +194,21 @@ class TestOnlineIntervals:
         assert found.coverage == ((found.lower <= y) & (y <= found.upper))[300:].mean()
         assert found.coverage == pytest.approx(0.8, abs=0.04)
 
+    @pytest.mark.parametrize("schedule", ["fixed", "decaying"])
+    def test_it_is_the_tracker_run_a_row_at_a_time(self, series, schedule):
+        y, forecast = series
+        y = np.where(np.arange(900) % 7 == 3, np.nan, y)
+        found = online_intervals(y, forecast, schedule=schedule)
+        tracker, widths = QuantileTracker(**found.settings), []
+        for score in np.abs(y - forecast):
+            widths.append(max(tracker.predict(), 0))
+            if not np.isnan(score):
+                tracker.update(score)
+        assert (found.upper - forecast)[310:] == pytest.approx(widths[310:])
+        for each in (tracker, found.tracker):
+            each.update(1.0)
+        assert found.tracker.predict() == pytest.approx(tracker.predict())
+
     def test_no_interval_sees_its_own_outcome_or_a_later_one(self, series):
         y, forecast = series
         later = np.where(np.arange(900) >= 300, y + 0.5, y)

@@ -12,7 +12,7 @@ from icml25.data.export import with_columns
 from icml25.data.tables import Table, read_table
 from icml25.errors import DataWarning, InputError
 from icml25.papers.online_conformal.method import SCHEDULES, Tracker, grid, tune
-from icml25.papers.online_conformal.streaming import QuantileTracker
+from icml25.papers.online_conformal.streaming import QuantileTracker, after
 
 DAY_FORMATS = ("%m/%d/%Y", "%d/%m/%Y", "%Y/%m/%d")
 MIN_WARMUP = 20
@@ -93,15 +93,9 @@ def online_intervals(
         )
 
     best = tune_in_any_unit(scores[tuning], alpha, schedule)
-    tracker = QuantileTracker(
-        alpha, order=best.order, bias=best.bias, lr=best.lr, schedule=schedule
-    )
-    widths = np.full(len(scores), np.nan)
-    for row, score in enumerate(scores.tolist()):
-        if row > tuning[-1]:
-            widths[row] = max(tracker.predict(), 0.0)
-        if not np.isnan(score):
-            tracker.update(score)
+    tracker, thresholds = after(scores[complete], alpha, best)
+    widths = thresholds[np.searchsorted(complete, np.arange(len(scores)))].clip(0)
+    widths[: tuning[-1] + 1] = np.nan
 
     judged = complete[len(tuning) :]
     coverage = float(np.mean(scores[judged] <= widths[judged]))

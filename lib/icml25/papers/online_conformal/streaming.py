@@ -5,10 +5,12 @@ import os
 from pathlib import Path
 from typing import Self
 
+import numpy as np
+
 from icml25.atomic import write_atomically
 from icml25.data.checks import number, one_of, whole_number
 from icml25.errors import InputError
-from icml25.papers.online_conformal.method import DECAY, SCHEDULES, Tracker
+from icml25.papers.online_conformal.method import DECAY, SCHEDULES, Tracker, run_tracker
 
 FORMAT = 1
 MAX_ORDER = 1000
@@ -110,3 +112,14 @@ class QuantileTracker:
 
     def _features(self) -> list[float]:
         return [*self._recent, self._tracker.bias]
+
+
+def after(scores: np.ndarray, alpha: float, tracker: Tracker) -> tuple[QuantileTracker, np.ndarray]:
+    """A tracker that has heard all `scores` at once, and its threshold before each and after."""
+    heard = QuantileTracker(
+        alpha, order=tracker.order, bias=tracker.bias, lr=tracker.lr, schedule=tracker.schedule
+    )
+    thresholds, theta = run_tracker(scores, alpha, tracker)
+    heard._theta, heard._seen = theta.tolist(), len(scores)
+    heard._recent = scores[len(scores) - tracker.order :].tolist()
+    return heard, np.append(thresholds, heard.predict())
