@@ -236,7 +236,8 @@ chapter.show(figures.qaoa(energies, laws))
 # ## The reproduction
 #
 # We use five maps of 32 by 32 from the MovingAI benchmark, by Stern and others. A seed picks 5 to 60 agents from a map's scenario; the maze gets at most
-# 20. Every run stops after 60 rounds, and every plan goes through a separate validator. The annealer takes 10 samples of 200 sweeps.
+# 20. Every run stops after 60 rounds, and every plan goes through a separate validator. The annealer takes 10 samples of 200 sweeps, as it
+# cools from a temperature of $W / 2$ to $W / 15$. Any hotter, and the sweeps would be spent on strings that break many rows.
 
 # %%
 run, record = chapter.open_study(
@@ -280,7 +281,8 @@ say(f"""
 # %% [markdown]
 # ### The three QUBOs (QM2 to QM4)
 #
-# To compare the forms, we take the pools after five rounds, and anneal the largest part of each in all three.
+# To compare the forms, we take the pools after five rounds, and anneal the largest part of each in all three. Their
+# energies have different scales, so here the sampler chooses its own temperatures.
 
 # %%
 chapter.show(figures.annealing(run.results))

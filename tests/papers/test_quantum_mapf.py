@@ -225,3 +225,16 @@ def test_a_damaged_file_is_refused_or_solved(files, which, at, cut, new):
         assert "a.map" in str(error) or "a.scen" in str(error)
     else:
         assert plan.cost is None or plan.lower_bound <= plan.cost
+
+
+def test_dropping_the_implied_rows_allows_the_same_choices():
+    rng, dropped = np.random.default_rng(0), 0
+    pools = (experiments.pooled(scattered((5, 5), 0.2, 4, seed), 4, seed) for seed in range(20))
+    for part in filter(None, pools):
+        fewer = part.essential()
+        options = [np.flatnonzero(part.owners == agent) for agent in np.unique(part.owners)]
+        chosen = np.transpose([rng.choice(paths, 500) for paths in options])
+        z = np.eye(len(part.costs))[chosen].sum(1)
+        assert np.array_equal(part.allows(z), fewer.allows(z))
+        dropped += len(part.rows) - len(fewer.rows)
+    assert dropped > 20

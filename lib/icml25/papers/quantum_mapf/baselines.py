@@ -61,14 +61,14 @@ def neighbourhoods(instance: Instance, plan: Sequence[Path], tries: int, seed: i
     return best
 
 
-def places(instance: Instance, horizon: int) -> list[tuple[int, int, int]]:
-    """The (agent, time, cell) that lie on some path of up to `horizon` steps."""
+def places(instance: Instance, horizon: int) -> np.ndarray:
+    """A row for each (agent, time, cell) that lies on some path of up to `horizon` steps."""
     found, times = [], np.arange(horizon + 1)[:, None]
     for agent, start in enumerate(instance.starts):
         behind = distances(instance.around, start, ~instance.free.ravel())
         within = (behind <= times) & (instance.far[agent] <= horizon - times)
-        found += [(agent, t, cell) for t, cell in np.argwhere(within).tolist()]
-    return found
+        found.append(within)
+    return np.argwhere(found)
 
 
 def cell_and_time_qubo(instance: Instance, horizon: int) -> dimod.BQM:
@@ -77,7 +77,7 @@ def cell_and_time_qubo(instance: Instance, horizon: int) -> dimod.BQM:
     An agent pays 1 for each time at which it is not done. Once done, it stays at its goal.
     """
     slots: dict[tuple[int, int], list[tuple]] = {}
-    for agent, t, cell in places(instance, horizon):
+    for agent, t, cell in places(instance, horizon).tolist():
         states = [False] * (t < horizon) + [True] * (cell == instance.goals[agent])
         slots.setdefault((agent, t), []).extend((agent, t, cell, done) for done in states)
     model, weight = dimod.BQM(dimod.BINARY), instance.agents * horizon + 1

@@ -1,13 +1,15 @@
 """Conflict-based search: an exact solver that shares no search code with the method."""
 
 import heapq
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import combinations, count
 from typing import NamedTuple
 
-from icml25.papers.quantum_mapf.instance import Instance, Path, cost
+import numpy as np
+from numba import njit
+
+from icml25.papers.quantum_mapf.instance import Instance, Path, cost, timetable
 
 Ban = tuple[int, int, int]  # a time, the cell then, and the cell before, or -1 for any
 Bans = frozenset[Ban]
@@ -23,11 +25,16 @@ class Searched(NamedTuple):
 
 def conflict_based(instance: Instance, limit: int) -> Searched:
     """Branch on a conflict, for up to `limit` nodes. Those that delay both agents go first."""
-    around = [[cell for cell in row if cell >= 0] for row in instance.around.tolist()]
-    far = [each.tolist() for each in instance.far]
 
     def shortest(agent: int, bans: Bans, others: Sequence[Path] = ()) -> Path | None:
-        return _a_star(around, far[agent], instance.starts[agent], bans, others)
+        path = _a_star(
+            instance.around,
+            instance.far[agent],
+            instance.starts[agent],
+            np.array(list(bans), np.int64).reshape(-1, 3),
+            timetable(others) if others else np.zeros((0, 1), np.int64),
+        )
+        return tuple(path) or None
 
     @cache
     def length(agent: int, bans: Bans) -> float:
@@ -55,39 +62,53 @@ def conflict_based(instance: Instance, limit: int) -> Searched:
     return Searched(None, heap[0][0] if heap else 0)
 
 
-def _at(path: Path, t: int) -> int:
-    return path[min(t, len(path) - 1)]
-
-
 def _conflicts(plan: Sequence[Path], agent: int | None = None) -> Iterator[Conflict]:
     """The first conflict of each pair, or of each pair with `agent`."""
-    for a, b in combinations(range(len(plan)), 2):
-        if agent in (None, a, b) and not set(p := plan[a]).isdisjoint(q := plan[b]):
-            for t in range(1, max(len(p), len(q))):
-                x, y = _at(p, t), _at(q, t)
-                if x == y or (x, y) == (_at(q, t - 1), _at(p, t - 1)):
-                    yield (a, (t, x, -1 if x == y else y)), (b, (t, y, -1 if x == y else x))
-                    break
+    at = timetable(plan)
+    pairs = [pair for pair in combinations(range(len(plan)), 2) if agent in (None, *pair)]
+    p, q = at[np.array(pairs, int).reshape(-1, 2).T]
+    meets = (p == q)[:, 1:] | ((p[:, 1:] == q[:, :-1]) & (q[:, 1:] == p[:, :-1]))
+    for i in np.flatnonzero(meets.any(1)):
+        (a, b), t = pairs[i], int(meets[i].argmax()) + 1
+        x, y = int(p[i, t]), int(q[i, t])
+        yield (a, (t, x, -1 if x == y else y)), (b, (t, y, -1 if x == y else x))
 
 
+@njit(cache=True)
 def _a_star(
-    around: list[list[int]], far: list[float], start: int, bans: Bans, others: Sequence[Path]
-) -> Path | None:
-    """The shortest path that obeys `bans`. Among those, it meets the `others` least."""
-    busy = Counter((t, cell) for path in others for t, cell in enumerate(path))
-    parked = {path[-1]: len(path) for path in others}
-    ready = max((t + 1 for t, cell, before in bans if not far[cell] and before < 0), default=0)
-    heap: list[tuple[float, int, float, Path]] = [(0, 0, 0, (start,))]
-    seen = set()
+    around: np.ndarray, far: np.ndarray, start: int, bans: np.ndarray, others: np.ndarray
+) -> list[int]:
+    """The shortest path that obeys `bans`, or an empty one. Among those, it meets `others` least.
+
+    `bans` has a row for each, and `others` is a timetable.
+    """
+    busy = np.zeros((others.shape[1], len(far)), np.int16)
+    for other in others:
+        for t, cell in enumerate(other):
+            busy[t, cell] += 1
+    banned, ready, last = {(-1, -1, -1)}, 0, 0
+    for t, cell, before in bans:
+        banned.add((t, cell, before))
+        last = max(last, t)
+        if not far[cell] and before < 0:
+            ready = max(ready, t + 1)
+
+    # An entry is a floor under the cost, the meetings, minus the time, the cell and the one before.
+    heap, came = [(0.0, 0, 0, start, -1)], {(-1, -1): -1}
     while heap:
-        _, meetings, _, path = heapq.heappop(heap)
-        t, here = len(path), path[-1]
+        _, meetings, now, here, before = heapq.heappop(heap)
+        if (-now, here) in came:
+            continue
+        came[-now, here], t = before, 1 - now
         if not far[here] and t > ready:
-            return path
-        if (t, here) not in seen:
-            seen.add((t, here))
-            for cell in around[here]:
-                if (t, cell, -1) not in bans and (t, cell, here) not in bans:
-                    met = meetings + busy.get((t, cell), 0) + (parked.get(cell, t + 1) <= t)
-                    heapq.heappush(heap, (max(t + far[cell], ready), met, -t, (*path, cell)))
-    return None
+            path = [here]
+            for time in range(t - 1, 0, -1):
+                path.append(came[time, path[-1]])
+            return path[::-1]
+        for cell in around[here]:
+            if cell < 0 or (t <= last and ((t, cell, -1) in banned or (t, cell, here) in banned)):
+                continue
+            if (t, cell) not in came:
+                met = meetings + busy[min(t, len(busy) - 1), cell]
+                heapq.heappush(heap, (max(t + far[cell], ready), met, -t, cell, here))
+    return [start][:0]

@@ -100,7 +100,7 @@ def forms(names: list[str], agents: list[int], seed: int) -> Outcome:
     rows, bits, sizes = [], [], []
     for part in filter(None, (pooled(instance, POOL_ROUNDS, seed) for instance in instances)):
         best = master.exactly(part)[1]
-        samplers = (qubo.annealing(f, seed, READS, sweeps) for f in qubo.FORMS for sweeps in SWEEPS)
+        samplers = (qubo.annealing(f, seed, READS, n, None) for f in qubo.FORMS for n in SWEEPS)
         samples = np.array([sampler.samples(part, None) for sampler in samplers])
         costs = np.array([np.where(part.allows(z), z @ part.costs, np.inf) for z in samples])
         rows.append((costs - round(best)).reshape(len(qubo.FORMS), len(SWEEPS), READS))

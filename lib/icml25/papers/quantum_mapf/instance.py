@@ -5,6 +5,7 @@ is a cell at a time, or an edge from a time to the next: an index into [time, ki
 """
 
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 from numba import njit
@@ -74,8 +75,9 @@ class Instance:
 
 def timetable(paths: Sequence[Path]) -> np.ndarray:
     """The cells [path, time]. An agent that has arrived stays."""
-    longest = max(map(len, paths))
-    return np.array([path + path[-1:] * (longest - len(path)) for path in paths])
+    lengths = np.fromiter(map(len, paths), np.int64)
+    cells, ends = np.fromiter(chain.from_iterable(paths), np.int64), lengths.cumsum()[:, None]
+    return cells[np.minimum(ends - lengths[:, None] + np.arange(lengths.max()), ends - 1)]
 
 
 def cost(paths: Sequence[Path]) -> int:

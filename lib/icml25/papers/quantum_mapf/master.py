@@ -47,6 +47,11 @@ class Master:
         """[agent, path]."""
         return sparse.csr_array((np.ones(len(self.owners)), (self.owners, range(len(self.owners)))))
 
+    @property
+    def delays(self) -> np.ndarray:
+        """Each path's cost beyond the cheapest of its agent's."""
+        return self.costs - self.least(self.costs)[self.owners]
+
     def least(self, values: np.ndarray) -> np.ndarray:
         """Each agent's least of `values` [path]."""
         return np.minimum.reduceat(values, np.flatnonzero(np.diff(self.owners, prepend=-1)))
@@ -54,6 +59,13 @@ class Master:
     def allows(self, z: np.ndarray) -> np.ndarray:
         """Whether each z [..., path] is a feasible choice."""
         return (self.choices @ z.T == 1).all(0) & (self.uses @ z.T <= 1).all(0)
+
+    def essential(self) -> "Master":
+        """The same problem, less each row whose paths all share another row."""
+        sizes, shared = np.diff(self.uses.indptr), (self.uses @ self.uses.T).tocoo()
+        row, other = shared.row, shared.col
+        implied = (shared.data == sizes[row]) & ((sizes[other] > sizes[row]) | (other < row))
+        return self.keeping(~np.isin(np.arange(len(sizes)), row[implied]))
 
     def parts(self) -> Iterator[tuple[np.ndarray, "Master"]]:
         """Groups of agents that cannot meet another group: their paths, and their own problem."""
@@ -102,7 +114,7 @@ def exactly(
     master: Master, known: np.ndarray | None = None, deadline: float = math.inf
 ) -> tuple[np.ndarray | None, float]:
     """The selector that asks HiGHS."""
-    solver = _highs(master, whole=True)
+    solver = _highs(master.essential(), whole=True)
     solver.setOptionValue("mip_rel_gap", 0.0)
     solver.setOptionValue("mip_max_nodes", BRANCHES)
     solver.setOptionValue("time_limit", max(deadline - time.monotonic(), 0.1))
