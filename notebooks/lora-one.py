@@ -409,6 +409,8 @@ say(f"""
 #   not see the cells of its GLUE table, and the thresholds of the claims are ours.
 # - **Text training is short:** 100 steps of 16 sentences, without dropout. Short runs should favour a
 #   good start. The first gradient is taken on the first 64 of those sentences.
+# - **The text model multiplies in bfloat16** on processors that do so natively, as the recording one
+#   does. That halves the time. The adapters, the optimiser and the loss keep single precision.
 # - **SST-2 here is its whole sentences,** 6,920 for training, 872 for tuning and 1,821 for the test.
 #   We hold one training sentence in twenty back for the line search. The intervals cover the seeds,
 #   and not the choice of test sentences.

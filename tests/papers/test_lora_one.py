@@ -7,7 +7,16 @@ import torch
 from torch import nn
 
 from icml25 import InputError, RunError
-from icml25.papers.lora_one import baselines, experiments, layers, method, tasks, theory, training
+from icml25.papers.lora_one import (
+    baselines,
+    experiments,
+    layers,
+    method,
+    precision,
+    tasks,
+    theory,
+    training,
+)
 from icml25.papers.lora_one.study import STUDY
 
 
@@ -200,3 +209,15 @@ def test_a_model_that_cannot_be_loaded_is_named(tmp_path):
 def test_bad_settings_are_refused(settings):
     with pytest.raises(InputError, match=next(iter(settings))):
         STUDY.plan("quick", settings=settings)
+
+
+def test_a_rounded_layer_keeps_the_outputs_and_gradients_to_a_percent():
+    torch.manual_seed(0)
+    layer = layers.LowRank(nn.Linear(12, 10), torch.randn(12, 3) / 9, torch.randn(3, 10) / 9, 16)
+    x, found = torch.randn(4, 5, 12), []
+    for each in (layer, precision.Rounded(copy.deepcopy(layer))):
+        y = each(x).float()
+        found.append([y, each.update, *torch.autograd.grad(y.square().sum(), [each.A, each.B])])
+    for exact, rounded in zip(*found, strict=True):
+        assert rounded.dtype == torch.float32
+        assert (rounded - exact).norm() < 0.01 * exact.norm()

@@ -1,7 +1,9 @@
 """The trials: three on the one-layer models, and fine-tuning with a tuned step size."""
 
+import copy
 import math
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,7 @@ from icml25.data import images
 from icml25.harness import machine
 from icml25.harness.sharing import shared
 from icml25.harness.trials import Outcome, Trial
-from icml25.papers.lora_one import method, tasks, theory, training
+from icml25.papers.lora_one import method, precision, tasks, theory, training
 from icml25.papers.lora_one.tasks import Task
 from icml25.papers.lora_one.training import SEARCHED, cross_entropy, score
 
@@ -88,9 +90,14 @@ def head(task: str) -> Outcome:
     return Outcome({}, tasks.fit_head(model, splits["train"], machine.device()))
 
 
+@lru_cache(1)
+def _pretrained(task: str) -> tuple[tasks.Classifier, dict[str, tasks.Sentences]]:
+    return tasks.toy_sentiment() if task == "toy" else tasks.load_sentiment(task)
+
+
 def _encoder(task: str) -> tuple[tasks.Classifier, dict[str, tasks.Sentences]]:
-    model, splits = tasks.toy_sentiment() if task == "toy" else tasks.load_sentiment(task)
-    return model.to(machine.device()), splits
+    model, splits = _pretrained(task)
+    return copy.deepcopy(model).to(machine.device()), splits
 
 
 def _load(task: str, steps: int, seed: int) -> Task:
@@ -114,6 +121,8 @@ def _start(job: Task, name: str, seed: int) -> tuple[Mapping[str, Any], Mapping[
     gradients = method.first_gradients(job.model, job.targets, first, cross_entropy)
     frozen = method.mean_loss(job.model, job.held_out, cross_entropy) if name == SEARCHED else None
     adapted = training.start(name, job.model, gradients, job.rank, seed)
+    if isinstance(job.model, tasks.Classifier) and precision.is_mixed(machine.device()):
+        adapted = precision.round_frozen(job.model, adapted)
     if frozen is None:
         return adapted, gradients, {}
     s, losses = method.line_search(job.model, adapted, method.S, job.held_out, cross_entropy)
@@ -133,12 +142,13 @@ def climb(loss_at: Callable[[int], float], first: int) -> dict[int, float]:
 
 def sweep(task: str, name: str, steps: int) -> Outcome:
     """Shared: the step size with the least loss on the dev set, for a seed that is not judged."""
+    job = _load(task, steps, TUNING_SEED)
+    start = job.model, _start(job, name, TUNING_SEED)[0]
 
     def loss_at(rung: int) -> float:
-        job = _load(task, steps, TUNING_SEED)
-        adapted, _, _ = _start(job, name, TUNING_SEED)
-        list(training.fine_tune(name, job.model, adapted, job.train, 10 ** (rung / 2)))
-        return float(np.nan_to_num(score(job.model, job.dev)[0], nan=math.inf, posinf=math.inf))
+        model, adapted = copy.deepcopy(start)
+        list(training.fine_tune(name, model, adapted, job.train, 10 ** (rung / 2)))
+        return float(np.nan_to_num(score(model, job.dev)[0], nan=math.inf, posinf=math.inf))
 
     tried = climb(loss_at, -4 if task in images.CLASSES else FIRST_RUNG.get(name, -6))
     rates, losses = 10 ** (np.array(list(tried)) / 2), np.array(list(tried.values()))

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from icml25.data import images, registry
 from icml25.data.pretrained import loading
+from icml25.papers.lora_one import precision
 from icml25.papers.lora_one.training import Batch, cross_entropy
 
 SST2 = {split: f"lora-one/sst2_{split}.txt" for split in ("train", "dev", "test")}
@@ -92,13 +93,16 @@ class Classifier(nn.Module):
     def __init__(self, encoder: Any) -> None:
         super().__init__()
         self.encoder = encoder
+        if precision.is_mixed("cpu"):  # the fused kernel's gradient is slow in bfloat16
+            encoder.set_attn_implementation("eager")
         self.head = nn.Linear(encoder.config.hidden_size, 2)
         self.eval()
 
     def features(self, tokens: Tensor) -> Tensor:
         """[sentence, token] ids to [sentence, feature]."""
         mask = tokens != PAD
-        states = self.encoder(tokens.clamp(min=0), attention_mask=mask.long()).last_hidden_state
+        with precision.mixed(tokens.device.type):
+            states = self.encoder(tokens.clamp(min=0), attention_mask=mask.long())[0]
         return (states * mask[..., None]).sum(dim=1) / mask.sum(dim=1, keepdim=True)
 
     def forward(self, tokens: Tensor) -> Tensor:
@@ -187,7 +191,5 @@ def sentiment(
         for name, layer in model.named_modules()
         if isinstance(layer, nn.Linear) and name != "head" and "pooler" not in name
     ]
-    others = (
-        by_length(part, 32, device) for part in (held_out[:128], splits["dev"], splits["test"])
-    )
-    return Task(model, targets, 8, train, 4, *others)
+    dev, test = (by_length(splits[name], 32, device) for name in ("dev", "test"))
+    return Task(model, targets, 8, train, 4, by_length(held_out[:128], 16, device), dev, test)
