@@ -16,12 +16,14 @@ from icml25.papers.lipsnet.training import Td3, as_policy
 
 @pytest.mark.parametrize("activation", ["relu", "tanh", "gelu"])
 @pytest.mark.parametrize("squash", [True, False])
-def test_the_jacobian_is_autograds(activation, squash):
-    controller = Controller(Draws([0]), (3, 7, 5, 2), activation).double()
-    x = Draws([1]).normal(1, 3).double()
+@pytest.mark.parametrize("examples", [1, 8])  # fewer and more than the last hidden units
+@pytest.mark.parametrize("hidden", [(), (5,), (7, 5)])
+def test_the_jacobian_is_autograds(activation, squash, examples, hidden):
+    controller = Controller(Draws([0, 1]), (3, *hidden, 2), activation).double()
+    x = Draws([2, 3]).normal(examples, 3).double()
     action = controller if squash else lambda x: controller(x).atanh()
-    expected = torch.autograd.functional.jacobian(action, x).reshape(2, 3)
-    assert torch.allclose(controller.with_jacobian(x, squash)[1][0, 0], expected)
+    expected = torch.autograd.functional.jacobian(action, x).sum((3, 4))
+    assert torch.allclose(controller.with_jacobian(x, squash)[1], expected)
 
 
 @pytest.mark.parametrize("features", [True, False])

@@ -6,6 +6,7 @@ Tensors are [model, example, ...]. A window is [time, feature], with the newest 
 import math
 from collections.abc import Callable, Sequence
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -54,17 +55,23 @@ class Controller(nn.Module):
 
         With `squash=False`, both are taken before the last activation.
         """
-        chain, kinds = [], self.kinds if squash else [*self.kinds[:-1], "none"]
+        chain: list[tuple[Tensor, Any]] = []
+        kinds = self.kinds if squash else [*self.kinds[:-1], "none"]
         for layer, kind in zip(self.layers, kinds, strict=True):
             activation, slope = ACTIVATIONS[kind]
             x = activation(before := layer(x))
-            chain.append((slope(before, x), layer.get_parameter("weight").mT))
-        slopes, weight = chain.pop()
-        rows = slopes[..., None] * weight[:, None]
+            chain.append((slope(before, x), layer.weight))
+        (models, examples, outputs), (last, outer) = x.shape, chain.pop()
+        shape = models, examples, outputs, -1  # of the rows, which grow from the output down
+        if chain and examples >= outer.shape[1]:  # many examples can share two layers' products
+            slopes, weight = chain.pop()
+            paths = outer[..., None] * weight.mT[:, :, None]
+            rows = slopes.bmm(paths.flatten(2)).view(shape)
+        else:
+            rows = outer.mT[:, None]
         for slopes, weight in reversed(chain):
-            rows = (rows * slopes[:, :, None]).flatten(1, 2) @ weight
-            rows = rows.unflatten(1, x.shape[1:])
-        return x, rows
+            rows = (rows * slopes[:, :, None]).flatten(1, 2).bmm(weight.mT).view(shape)
+        return x, last[..., None] * rows
 
 
 def frobenius(jacobian: Tensor) -> Tensor:
