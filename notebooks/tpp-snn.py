@@ -351,6 +351,9 @@ say(f"""
 # - **Thresholds come from 256 training images,** and from a sample of 100,000 activations a layer.
 # - **We count spikes and steps.** Nothing here runs on spiking hardware, and we measure no energy.
 #
+# The `large` profile converts a VGG-16.
+# We have run it only at reduced steps on a CPU. It is untried on a GPU, and has no result here.
+#
 # ## One step beyond
 #
 # Is $T$ a fair measure of time? In an ordinary network, all layers work at once, and the answer is ready

@@ -141,6 +141,18 @@ def test_a_residual_network_converges_and_is_left_alone(residual, neuron):
     assert errors[1] < min(0.1, errors[0] / 10)
 
 
+def test_a_neuron_does_not_overwrite_what_another_layer_reads():
+    class Bypass(nn.Sequential):
+        def forward(self, x):
+            before = self[0](x)
+            return self[1](before.relu()) + before
+
+    torch.manual_seed(0)
+    model, x = Bypass(nn.Linear(4, 6), nn.Linear(6, 6)), torch.randn(20, 4)
+    spiking = convert(model, x, "half", 512, threshold="max")
+    assert torch.allclose(spiking(x), model(x), atol=0.02)
+
+
 def test_norms_are_folded_where_they_can_be(residual):
     model, x = residual
     traced, _ = graph.trace(model)

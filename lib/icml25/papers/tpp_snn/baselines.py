@@ -6,13 +6,17 @@ from torch import Tensor, nn
 PERCENTILE = 99.9
 
 
-def integrate_and_fire(currents: Tensor, start: float = 0.0, shift: float = 0.0) -> Tensor:
+def integrate_and_fire(
+    currents: Tensor, start: float = 0.0, shift: float = 0.0, out: Tensor | None = None
+) -> Tensor:
     """Charge, fire on reaching the threshold of 1, and reset by subtracting it."""
-    v, spikes = torch.full_like(currents[0], start), torch.empty_like(currents)
-    for t, current in enumerate(currents):
+    v, spikes = (
+        torch.full_like(currents[0], start),
+        torch.empty_like(currents) if out is None else out,
+    )
+    for current, spike in zip(currents, spikes, strict=True):
         v += current + shift if shift else current
-        torch.ge(v, 1, out=spikes[t])
-        v -= spikes[t]
+        v -= torch.ge(v, 1, out=spike)
     return spikes
 
 

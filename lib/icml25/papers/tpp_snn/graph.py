@@ -123,6 +123,12 @@ def depth(graph: fx.GraphModule, relus: Mapping[str, str]) -> int:
     return found[node]
 
 
+def spare_inputs(graph: fx.GraphModule, relus: Mapping[str, str]) -> set[str]:
+    """The ReLUs that may overwrite their input: it is new memory, which nothing else reads."""
+    sources = {relus[n.name]: n.all_input_nodes[0] for n in graph.graph.nodes if n.name in relus}
+    return {name for name, n in sources.items() if _has_weights(graph, n) and len(n.users) == 1}
+
+
 def learned_thresholds(graph: fx.GraphModule, relus: Mapping[str, str]) -> dict[str, float]:
     """The ceiling of each QCFS layer."""
     layers = {relus[n.name]: _layer(graph, n) for n in graph.graph.nodes if n.name in relus}
@@ -135,6 +141,14 @@ class Walk(fx.Interpreter):
     def __init__(self, graph: fx.GraphModule, relus: Mapping[str, str], at_relu: AtRelu) -> None:
         super().__init__(graph)
         self.relus, self.at_relu, self.extra_traceback = relus, at_relu, False
+
+    def run_repeated(self, x: Tensor, times: int) -> Tensor:
+        """The output for `times` copies of the batch x. A first layer runs on just one of them."""
+        first, *others = next(iter(self.graph.nodes)).users
+        if others or not _has_weights(self.module, first):
+            return self.run(torch.cat([x] * times))
+        once = self.fetch_attr(first.target)(x)
+        return self.run(x, initial_env={first: torch.cat([once] * times)})
 
     def run_node(self, n: fx.Node) -> Any:
         if n.name in self.relus:
@@ -154,6 +168,10 @@ def _arguments(node: fx.Node) -> list[fx.Node]:
 
 def _layer(graph: fx.GraphModule, node: fx.Node) -> nn.Module | None:
     return graph.get_submodule(str(node.target)) if node.op == "call_module" else None
+
+
+def _has_weights(graph: Any, node: fx.Node) -> bool:
+    return type(_layer(graph, node)) in (nn.Linear, *CONVOLUTIONS)
 
 
 def _is_affine(graph: fx.GraphModule, node: fx.Node, fed: list[fx.Node]) -> bool:

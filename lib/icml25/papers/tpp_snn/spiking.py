@@ -12,15 +12,16 @@ from torch import Tensor, fx, nn
 from icml25.errors import InputError
 from icml25.papers.tpp_snn import method
 from icml25.papers.tpp_snn.baselines import integrate_and_fire
-from icml25.papers.tpp_snn.graph import Walk, depth
+from icml25.papers.tpp_snn.graph import Walk, depth, spare_inputs
 
+# A neuron may write its spikes over its currents, which are still in the cache.
 NEURONS: dict[str, Callable[[Tensor, torch.Generator], Tensor]] = {
     "tpp": method.two_phase,
     "tpp-half": lambda currents, generator: method.two_phase(currents, generator, start=0.5),
     "rounded": lambda currents, _: method.rounded(currents),
-    "plain": lambda currents, _: integrate_and_fire(currents),
-    "half": lambda currents, _: integrate_and_fire(currents, start=0.5),
-    "rts": lambda currents, _: integrate_and_fire(currents, shift=0.5 / len(currents)),
+    "plain": lambda c, _: integrate_and_fire(c, out=c),
+    "half": lambda c, _: integrate_and_fire(c, start=0.5, out=c),
+    "rts": lambda c, _: integrate_and_fire(c, shift=0.5 / len(c), out=c),
 }
 TWO_PHASE = ("tpp", "tpp-half", "rounded")
 PASS = 128  # steps times examples in one pass
@@ -56,6 +57,7 @@ class SpikingNetwork(nn.Module):
         super().__init__()
         self.steps, self.neuron, self.thresholds = steps, neuron, dict(thresholds)
         self._graph, self._relus, self._shuffle = graph, dict(relus), shuffle
+        self._spare = spare_inputs(graph, relus)
         self._seeds = np.random.default_rng(seed)
 
     @property
@@ -102,7 +104,8 @@ class SpikingNetwork(nn.Module):
         def fire(name: str, currents: Tensor) -> Tensor:
             # Layers take turns, each with all its steps: these lie along the batch axis.
             theta = self.thresholds[name]
-            spikes = NEURONS[self.neuron]((currents / theta).unflatten(0, (T, -1)), generator)
+            scaled = currents.div_(theta) if name in self._spare else currents / theta
+            spikes = NEURONS[self.neuron](scaled.unflatten(0, (T, -1)), generator)
             if self._shuffle:
                 spikes = method.shuffle(spikes, generator)
             watch(name, spikes)
@@ -111,7 +114,7 @@ class SpikingNetwork(nn.Module):
         walk, outputs = Walk(self._graph, self._relus, fire), []
         for chunk in x.split(max(PASS // T, 1)):
             try:
-                output = walk.run(torch.cat([chunk] * T))
+                output = walk.run_repeated(chunk, T)
                 outputs.append(output.unflatten(0, (T, len(chunk))).mean(dim=0))
             except torch.OutOfMemoryError:
                 raise

@@ -10,9 +10,9 @@ from icml25.data import images
 from icml25.data.checks import one_of, whole_number
 from icml25.harness.claims import Claim, Condition, above, below, control, within
 from icml25.harness.intervals import exact, student
-from icml25.harness.study import Profile, Study
+from icml25.harness.study import Profile, Study, changed
 from icml25.harness.trials import Results, Trial
-from icml25.papers.tpp_snn import experiments
+from icml25.papers.tpp_snn import experiments, source
 from icml25.papers.tpp_snn.experiments import LEARNED
 
 
@@ -58,31 +58,35 @@ class Settings:
     """What `--set` may change.
 
     `images` is `fashion` or `digits`. A source network gets `training` steps, and each seed draws
-    `tested` test images.
+    `tested` test images. `network` is `small` or `vgg16`. `calibration` images set the thresholds.
     """
 
     images: str = "fashion"
     training: int = 600
     tested: int = 1000
+    network: str = source.SMALL
+    calibration: int = experiments.CALIBRATION
 
     def __post_init__(self) -> None:
         most = images.SIZES[one_of("images", self.images, tuple(images.CLASSES))]["test"]
         whole_number("training", self.training, 10, 1_000_000)
         whole_number("tested", self.tested, 1, most)
+        one_of("network", self.network, tuple(source.RATES))
+        whole_number("calibration", self.calibration, 1, 1000)
 
 
 def trials(settings: Settings, seeds: Sequence[int]) -> Iterator[Trial]:
     """The arms. The source networks come first, since the rest wait for them."""
-    common, files = vars(settings), images.files(settings.images)
+    common = {"images": settings.images, "training": settings.training, "tested": settings.tested}
+    common, files = common | changed(settings, "network"), images.files(settings.images)
     for quantised in (True, False):
         for seed in seeds:
             yield Trial(experiments.unconverted, common | {"quantised": quantised}, seed, files)
     for arm in dict.fromkeys([*LONG, *(a for b in BASELINES.values() for a in forms(b).values())]):
-        steps = FEW + MANY * (arm in LONG)
+        own = arm._asdict() | {"steps": FEW + MANY * (arm in LONG)}
+        own |= changed(settings, "calibration")
         for seed in seeds:
-            yield Trial(
-                experiments.converted, common | arm._asdict() | {"steps": steps}, seed, files
-            )
+            yield Trial(experiments.converted, common | own, seed, files)
     yield Trial(experiments.enumeration, {"longest": 6})
 
 
@@ -184,6 +188,7 @@ STUDY = Study(
     profiles={
         "quick": Profile(Settings("digits", 20, 8), seeds=1),
         "full": Profile(Settings(), seeds=5),
+        "large": Profile(Settings("fashion", 50_000, 10_000, source.VGG), seeds=5),
     },
     trials=trials,
     claims=CLAIMS,
