@@ -401,7 +401,7 @@ say(f"""
 # - **Our estimate of memorization is our own,** and for the MLP only. The authors use Feldman and
 #   Zhang's published scores. The saving that we can show is limited by our 300 models; the paper
 #   reports four orders of magnitude.
-# - **We count the free form's extra passes,** and do not time its bookkeeping.
+# - **CS5 counts the free form's extra passes.** Its bookkeeping is timed apart, by `make bench`.
 # - **Curvature gets one random probe at each checkpoint,** where the authors use ten.
 # - **Learning time always means the gradient form of (5).** For detection, the authors' code counts
 #   right answers instead. We leave out their baselines of final confidence and second-split

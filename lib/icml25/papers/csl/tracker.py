@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numba import njit
 from torch import Tensor
 from torch.utils.data import Dataset, IterableDataset
 
@@ -14,6 +15,18 @@ from icml25.errors import InputError, warn
 FORMAT = 1
 MAX_EXAMPLES = 100_000_000
 WHOLE = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
+
+
+@njit(cache=True)
+def _count_if_sound(sums: np.ndarray, index: np.ndarray, losses: np.ndarray) -> bool:
+    """Count a batch, unless it is empty, or has a place out of range or a loss not finite."""
+    for i in range(len(index)):
+        if not (0 <= index[i] < sums.shape[1] and np.isfinite(losses[i])):
+            return False
+    for i in range(len(index)):
+        sums[0, index[i]] += losses[i]
+        sums[1, index[i]] += 1
+    return len(index) > 0
 
 
 class LossTracker:
@@ -34,8 +47,8 @@ class LossTracker:
         `index` holds the examples' places in the data set, as `Numbered` gives them.
         A loss that is not finite is not counted, and `scores` warns of it.
         """
-        index = self._checked(index, losses)
-        self._count(index, losses.detach())
+        if not self._count_at_once(index, losses):  # the usual batch on a CPU has a compiled loop
+            self._count(self._checked(index, losses), losses.detach())
         return losses.mean()
 
     def _count(self, index: Tensor, losses: Tensor) -> None:
@@ -43,6 +56,14 @@ class LossTracker:
         visit = torch.stack([losses.where(finite, 0), finite])  # [2, batch]
         self._sums.index_add_(1, index, visit.to(self._sums.dtype))
         self._skipped = (~finite).sum() + self._skipped
+
+    def _count_at_once(self, index: Any, losses: Any) -> bool:
+        try:
+            sums, places, values = self._sums.numpy(), index.numpy(), losses.detach().numpy()
+        except (AttributeError, TypeError, RuntimeError):  # no tensor, or none that NumPy can read
+            return False
+        usual = places.dtype == np.int64 and values.dtype == np.float32 and values.ndim == 1
+        return usual and places.shape == values.shape and _count_if_sound(sums, places, values)
 
     def scores(self) -> np.ndarray:
         """Each example's CSL. A higher score is more suspect, and NaN means never seen.
