@@ -230,7 +230,8 @@ assert np.allclose(teachers[0], w[1:] @ models[1:] / w[1:].sum())  # (6)
 # $$ \tilde g = g - \lambda\,\frac{g \cdot h}{\|h\|^2}\,h \quad \text{if } g \cdot h < 0,
 #    \qquad \lambda = 1. \tag{7} $$
 #
-# This is **self-purification**. SPMC applies it to each of the network's tensors separately.
+# This is **self-purification**. SPMC applies it to each of the network's tensors separately. The
+# other clients are its only reference, so it needs no **proxy**: no outside stand-in for clean data.
 
 # %%
 g, h = np.array([-1.2, 1.2]), np.array([1.4, 0.0])
@@ -469,7 +470,8 @@ say(f"""
 #   to set beside our own.
 # - **Our runs are far shorter.** The authors share out 54,000 images for 50 rounds. That is about 840
 #   steps a client in each round, where our CNN's clients take about 31. The paper also uses other data
-#   sets, and its code has other attacks.
+#   sets, and its code has other attacks. The only attacker here that adapts to the defence is that of
+#   "One step beyond".
 # - **The CNN starts from 1,000 steps of clean training,** on 6,000 images that no client holds. From
 #   scratch it would spend much of our short run at chance. This also gives SPMC a good first teacher.
 # - **The dense set-up was sized for its control.** With 1,200 images and 25 rounds, the weakest attacks
@@ -486,6 +488,9 @@ say(f"""
 # - **We run the baselines in their plain forms.** The released code adds server momentum to the trimmed
 #   mean and Multi-Krum, runs RFA tensor by tensor, and gives FoolsGold only ten coordinates. Its
 #   Multi-Krum allows for one suspect, and exchanges the scores of the first two clients.
+#
+# The `large` profile shares out the paper's 54,000 images for 50 rounds.
+# We have run it only at reduced steps on a CPU. It is untried on a GPU, and has no result here.
 #
 # ## One step beyond
 #

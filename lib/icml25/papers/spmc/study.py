@@ -241,6 +241,7 @@ STUDY = Study(
     profiles={
         "quick": Profile(Settings("digits", 2, 200, 2, 20, 400, 3, (3,)), seeds=2),
         "full": Profile(Settings(), seeds=5),
+        "large": Profile(Settings("fashion", 10, 54_000, 50, 0, 54_000, 50), seeds=5),
     },
     trials=trials,
     claims=CLAIMS,
