@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from icml25.data.checks import number, whole_number
-from icml25.data.tables import read_matrix
+from icml25.data.numbers import is_number
+from icml25.data.tables import is_path, read_matrix
 from icml25.errors import InputError, warn
 from icml25.papers.mnar_transfer import method, sampling
 
@@ -152,6 +153,11 @@ def complete(
 
 def _read_source(source: Any, rank: int) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
     frame = read_matrix(source, "The source")
+    if is_path(source) and all(map(is_number, frame.index)) and not _counts_rows(frame.index):
+        warn(
+            f"{source}: its first column holds numbers, such as {frame.index[0]}, and was read as "
+            "the rows' labels. If those are data, add a column of labels before them."
+        )
     if max(frame.shape) > MAX_SIDE:
         raise InputError(f"The source has shape {frame.shape}; the limit is {MAX_SIDE:,} a side.")
     whole_number("rank", rank, 1, min(*frame.shape, MAX_RANK))
@@ -161,6 +167,10 @@ def _read_source(source: Any, rank: int) -> tuple[pd.DataFrame, np.ndarray, np.n
     if (actual := int(np.sum(strengths > 1e-10 * strengths[0]))) < rank:
         raise InputError(f"The source has rank {actual}, so it cannot supply {rank} directions.")
     return frame, U, V
+
+
+def _counts_rows(labels: pd.Index) -> bool:
+    return any(list(labels) == [str(first + i) for i in range(len(labels))] for first in (0, 1))
 
 
 def _aligned(target: Any, source: pd.DataFrame) -> np.ndarray:
