@@ -60,11 +60,19 @@ def mean_line(ax: Any, x: Any, values: Any, colour: str, style: str = "-", **lin
     shade(ax, x, np.min(values, axis=0), np.max(values, axis=0), colour)
 
 
+def dot(ax: Any, y: Any, interval: Sequence[float], colour: str, seeds: Any = ()) -> None:
+    """A dot and a bar for (estimate, low, high). Under them is a grey dot for each of `seeds`."""
+    estimate, low, high = interval
+    ax.plot([low, high], [y, y], color=colour)
+    ax.plot([estimate], [y], "o", color=colour)
+    if len(seeds):
+        ax.plot(seeds, np.full(len(seeds), y + 0.22), ".", color=FAINT)
+
+
 def dots(ax: Any, intervals: Mapping[str, Sequence[float]], colours: Mapping[str, str]) -> None:
-    """A row for each name, with a dot and a bar for its (estimate, low, high)."""
-    for y, (name, (estimate, low, high)) in enumerate(intervals.items()):
-        ax.plot([low, high], [y, y], color=colours[name])
-        ax.plot(estimate, y, "o", color=colours[name])
+    """A labelled row for each name, with its `dot`."""
+    for y, (name, interval) in enumerate(intervals.items()):
+        dot(ax, y, interval, colours[name])
     ax.set_yticks(range(len(intervals)), [name[0].upper() + name[1:] for name in intervals])
     ax.set_ylim(len(intervals) - 0.5, -0.5)
 

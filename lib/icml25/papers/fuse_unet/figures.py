@@ -22,6 +22,7 @@ from icml25.plotting import (
     OURS,
     RIVAL,
     VARIANT,
+    dot,
     figure,
     legend_below,
 )
@@ -346,13 +347,6 @@ def memory(results: Results) -> Figure:
     return fig
 
 
-def _dots(ax: Any, y: float, values: np.ndarray, colour: str) -> None:
-    """A dot a seed, and under them the mean with its 95% interval."""
-    mean, low, high = for_figure(values)
-    ax.plot(values, np.full(len(values), y - 0.2), ".", color=FAINT, ms=4)
-    ax.errorbar(mean, y, xerr=[[mean - low], [high - mean]], fmt="o", color=colour, ms=6)
-
-
 def side_by_side(results: Results) -> Figure:
     """Parameters, operations and Dice of the networks that the claims compare."""
     fig, axes = figure(
@@ -373,7 +367,7 @@ def side_by_side(results: Results) -> Figure:
             ax.barh(y, second, left=first, color=colour)
             ax.text(first + second + 2, y, f"{first + second:.0f}", va="center", fontsize=8.5)
             ax.set(title=what.capitalize(), xlabel="% of the U-Net's", xlim=(0, 118))
-        _dots(axes[2], y, dice(results, arm), colour)
+        dot(axes[2], y, for_figure(scores := dice(results, arm)), colour, scores)
     axes[2].set(title="Dice", xlabel="On held-out subjects")
     axes[0].set_yticks(places, [f"{name}: {DECODERS[a.decoder][0]}" for name, a in COMPARED])
     axes[0].invert_yaxis()
@@ -404,7 +398,7 @@ def _leads(results: Results, title: str, rivals: Mapping[str, tuple[Arm, str]]) 
         height=1.2 + 0.4 * len(rivals),
     )
     for y, (arm, rival) in enumerate(rivals.values()):
-        _dots(ax, y, lead(results, arm, rival), DECODERS[rival][1])
+        dot(ax, y, for_figure(gaps := lead(results, arm, rival)), DECODERS[rival][1], gaps)
     ax.axvline(0, color=DATA, lw=0.8)
     ax.set(xlabel="FuseUNet's Dice minus the rival's", ylim=(len(rivals) - 0.5, -0.6))
     ax.set_yticks(range(len(rivals)), list(rivals))

@@ -38,6 +38,7 @@ from icml25.plotting import (
     OURS,
     RIVAL,
     VARIANT,
+    dot,
     figure,
     legend_below,
     mean_line,
@@ -279,10 +280,7 @@ def leads(
     for ax, (metric, name) in zip(axes, metrics.items(), strict=True):
         for y, arm in enumerate(arms):
             gaps = by_seed(results, arm, metric, kind) - by_seed(results, rival, metric, kind)
-            mean, low, high = for_figure(gaps)
-            ax.plot(gaps, np.full(len(gaps), y + 0.22), ".", color=FAINT)
-            ax.plot([low, high], [y, y], color=COLOURS[arm])
-            ax.plot(mean, y, "o", color=COLOURS[arm])
+            dot(ax, y, for_figure(gaps), COLOURS[arm], gaps)
         ax.axvline(0, color=DATA, lw=1)
         ax.set(title=name, xlabel=f"Points above “{LABELS[rival]}”")
     axes[0].set_yticks(range(len(arms)), [LABELS[arm] for arm in arms])

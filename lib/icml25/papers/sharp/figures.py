@@ -28,6 +28,7 @@ from icml25.plotting import (
     RIVAL,
     VARIANT,
     WIDTH_INCHES,
+    dot,
     figure,
     legend_below,
     mean_line,
@@ -222,9 +223,7 @@ def leads(results: Results) -> Figure:
     for ax, task in zip(axes, tasks, strict=True):
         ax.axvline(0, color=METHOD)
         for row, arm in enumerate(rivals):
-            mean, low, high = for_figure(lead(results, task, arm, "sharp"))
-            ax.plot([low, high], [row, row], color=COLOURS.get(arm, RIVAL))
-            ax.plot(mean, row, "o", color=COLOURS.get(arm, RIVAL))
+            dot(ax, row, for_figure(lead(results, task, arm, "sharp")), COLOURS.get(arm, RIVAL))
         ax.set_title(TASK_NAMES[task])
     axes[0].set_yticks(range(len(rivals)), [NAMES[arm] for arm in rivals])
     axes[0].set_ylim(len(rivals) - 0.5, -0.5)

@@ -34,6 +34,7 @@ from icml25.plotting import (
     OURS,
     RIVAL,
     VARIANT,
+    dot,
     figure,
     legend_below,
     shade,
@@ -297,6 +298,4 @@ def _panels(title: str, alt: str, sets: Sequence[str], height: float = 2.6) -> t
 
 def _dots(ax: Any, values: Mapping[str, np.ndarray], colour: str) -> None:
     for label, by_run in values.items():
-        mean, low, high = for_figure(by_run)
-        ax.plot([low, high], [label, label], color=colour)
-        ax.plot([mean], [label], "o", color=colour)
+        dot(ax, label, for_figure(by_run), colour)
