@@ -98,7 +98,9 @@ def remove_jupyter(sandbox):
 @pytest.mark.slow
 def test_no_notebook_needs_no_jupyter(sandbox):
     remove_jupyter(sandbox)
-    assert "--no-notebook" in sandbox.run("run", "toy", status=2)
+    refusal = sandbox.run("run", "toy", status=2)
+    assert "--no-notebook" in refusal
+    assert f'{sys.executable} -m pip install "icml25[notebooks]"' in refusal
     assert "6 computed" in sandbox.run("run", "toy", "--no-notebook")
 
 
@@ -106,10 +108,10 @@ def test_no_notebook_needs_no_jupyter(sandbox):
 def test_a_missing_extra_is_named_and_spoils_no_other_paper(sandbox):
     sandbox.add_paper("heavy", "import torch")
     (sandbox.root / "lib/torch.py").write_text("raise ModuleNotFoundError(name='torch')")
-    assert '".[models]"' in sandbox.run("run", "heavy", status=2)
+    assert 'pip install "icml25[models]"' in sandbox.run("run", "heavy", status=2)
     sandbox.edit("lib/icml25/papers/toy/study.py", "    time.sleep(pause)", "    import torch")
     late = sandbox.run("run", "toy", "--no-notebook", status=1)
-    assert '".[models]"' in late
+    assert 'pip install "icml25[models]"' in late
     assert "Traceback" not in late
     listed = {entry["slug"]: entry for entry in json.loads(sandbox.run("list", "--json"))}
     assert "needs torch" in listed["heavy"]["unavailable"]

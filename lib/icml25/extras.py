@@ -1,6 +1,7 @@
 """Saying which extra to install when an optional package is missing."""
 
 import contextlib
+import sys
 from collections.abc import Iterator
 
 from icml25.errors import InputError
@@ -12,6 +13,12 @@ MODELS = frozenset(
 )
 
 
+def how_to_install(extra: str) -> str:
+    """The command for this environment. pip finds `icml25` installed, and adds only the extra."""
+    python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
+    return f'Run `{python} -m pip install "icml25[{extra}]"`.'
+
+
 @contextlib.contextmanager
 def needs_models(what: str) -> Iterator[None]:
     """Turn a failed import of a package of the `models` extra into advice."""
@@ -20,7 +27,4 @@ def needs_models(what: str) -> Iterator[None]:
     except ModuleNotFoundError as error:
         if (package := str(error.name).partition(".")[0]) not in MODELS:
             raise
-        raise InputError(
-            f"{what} needs {package}. In the project's folder, run "
-            '`pip install -c constraints.txt ".[models]"`.'
-        ) from None
+        raise InputError(f"{what} needs {package}. {how_to_install('models')}") from None

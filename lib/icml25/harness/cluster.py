@@ -13,6 +13,7 @@ from typing import Any
 
 from icml25.data import registry
 from icml25.errors import InputError, RunError
+from icml25.extras import how_to_install
 from icml25.harness import remote
 from icml25.harness.fingerprint import installed_code
 from icml25.harness.pool import RESUMES
@@ -25,10 +26,7 @@ CONNECT_SECONDS = 10
 def connected(address: str) -> Iterator[Any]:
     """A client of the scheduler at `address`."""
     if importlib.util.find_spec("distributed") is None:
-        raise InputError(
-            "A scheduler needs Dask. In the project's folder, run "
-            '`pip install -c constraints.txt ".[cluster]"`.'
-        )
+        raise InputError(f"A scheduler needs Dask. {how_to_install('cluster')}")
     import distributed
     from distributed.comm import addressing
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from icml25.atomic import write_atomically
 from icml25.errors import InputError, RunError
+from icml25.extras import how_to_install
 from icml25.harness import paths
 
 KERNELSPEC = {"display_name": "Python 3 (ipykernel)", "language": "python", "name": "python3"}
@@ -21,8 +22,8 @@ def check_installed() -> None:
     needed = ("papermill", "ipykernel", "jupytext", "nbconvert", "sphinx-mathjax-offline")
     if missing := [name for name in needed if importlib.util.find_spec(name) is None]:
         raise InputError(
-            f"Running a notebook needs {', '.join(missing)}. In the project's folder, run "
-            '`pip install ".[notebooks]"`; or pass --no-notebook to `icml25 run`.'
+            f"Running a notebook needs {', '.join(missing)}. {how_to_install('notebooks')} "
+            "Or pass --no-notebook to `icml25 run`."
         )
 
 
