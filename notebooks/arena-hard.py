@@ -224,6 +224,9 @@ assert abs(found[0] - found[1]) < 0.07 < found[1] - found[2]  # (7)
 # 3. **Select, twice.** A cheap annotator drops prompts under 5 and topics that average under 3. A
 #    strong one scores the rest, and keeps those with 6 or more in topics that average 6 or more.
 # 4. **Sample evenly** across the surviving topics, so that no popular subject takes over.
+#
+# No step needs a person. So when models have caught up with a benchmark, or seen it in training, the
+# same steps can cut a new one from newer prompts.
 
 # %%
 from icml25.papers.arena_hard import curation, judging
@@ -412,8 +415,8 @@ say(f"""
 # %% [markdown]
 # ## What differs from the paper
 #
-# - **No large model was run,** and we did not have the crowd's original prompts. So we do not rebuild
-#   Arena-Hard itself, nor test its cost of 20 dollars.
+# - **No large model was run,** and we did not have the crowds' original prompts, from Chatbot Arena and
+#   WildChat-1M. So we do not rebuild Arena-Hard itself, nor test its cost of 20 dollars.
 # - **The 98.6% is out of reach.** The judgments and the human ratings behind it are not among the
 #   released files that we have.
 # - **We followed the authors' code and the abstract,** and not the paper's body.

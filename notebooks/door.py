@@ -418,7 +418,8 @@ say(f"""
 #   and to finish the ending in every other case. That real models are as shallow is the paper's premise.
 # - **The probes are toys.** The suffix search makes one greedy pass over three words, and the second
 #   turn does not adapt to the model. The paper's multi-turn attack is much harder to stop: it reports
-#   a fall from 52.1% only to 44.7% on Llama.
+#   a fall from 52.1% only to 44.7% on Llama. All our titles come from one grammar, so the abstract's
+#   attacks from outside the training distribution are not tested.
 # - **A leak is an exact match.** A nearly right ending counts neither as a leak nor as an answer.
 # - **A wrong refusal may come at any point of a reply.** We first counted only the first word, and
 #   saw none. Reading the replies showed what that missed. DO3's verdict is the same either way.

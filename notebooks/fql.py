@@ -349,6 +349,9 @@ say(f"""
 #   value network is our guess. ReBRAC's actor is updated at every step.
 # - **Tuning used one seed,** so luck has a part in which value each agent got.
 #
+# The `large` profile has the paper's networks and a million transitions.
+# We have run it only at reduced steps on a CPU. It is untried on a GPU, and has no result here.
+#
 # ## One step beyond
 #
 # If several modes are what a flow is for, its edge should go when the data have one. So we log the maze

@@ -115,6 +115,7 @@ for what in ("parameters", "operations"):
 #
 # $$ \frac{dY}{dt} = F(Y, G) = -Y + \mathrm{ReLU}(Y + G). \tag{3} $$
 #
+# An equation with a known start is an **initial value problem**, and to decode is now to solve it.
 # At $t = 1$, a last $1 \times 1$ convolution turns the memory into each class's score, or logit. The
 # dashed arrows below are a look at the next skip, which we come to in (7).
 

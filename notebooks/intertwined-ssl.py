@@ -415,12 +415,17 @@ say(f"""
 # - **The scale.** The paper pretrains on ImageNet-1K for 100 epochs, on four to eight GPUs. Our ViT has three
 #   layers of width 48, and takes 800 steps of 32 images: about a five-thousandth as many images.
 # - **The backbone is frozen,** under a small detector of our own. The paper fine-tunes on COCO.
+# - **We test boxes only, against one base.** The abstract's instance segmentation is out of our reach,
+#   and so is its lead over the best other methods with fewer epochs.
 # - **The images have added noise,** which we chose in pilots on another seed so that the control would hold.
 # - **The base is a small DINOv2.** It has 64 prototypes, a fast teacher, mild crops, and no change of colour
 #   but brightness. Its heads normalise over the batch. Its content targets are balanced at each place in the
 #   grid apart, as in the code of the method [CAPI](https://github.com/facebookresearch/capi). Otherwise a
 #   prototype can name a place, and the student need not look. We tuned these on the base alone, which may
 #   favour it.
+#
+# The `large` profile pretrains a ViT of 12 layers for 100 epochs.
+# We have run it only at reduced steps on a CPU. It is untried on a GPU, and has no result here.
 #
 # ## One step beyond
 #

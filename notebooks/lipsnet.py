@@ -294,7 +294,7 @@ say(f"""
     {measured(ln5["conditions"][2], ".0f")}% of the fluctuation of the filter alone, so LN5 is **{ln5["verdict"]}** too.
 
     The control held, so it is the pendulum that leaves both open. A largest slope comes from one state, and differs widely between seeds. And there
-    the tuning chose a weak penalty, so the two layers together are close to the filter alone.
+    the penalty smooths little, as the next section explains, so the two layers together are close to the filter alone.
 
     Most of the gain comes from having a past to look at. An ordinary MLP on the window keeps {smooth(INTEGRATOR, WIDE):.0f}% and
     {smooth(PENDULUM, WIDE):.0f}% of the fluctuation. A plain moving average keeps only {smooth(INTEGRATOR, AVERAGE):.0f}% and

@@ -384,10 +384,14 @@ chapter.show_table(figures.ercot_table(record.results), digits=1)
 ercot = record.results.one("benchmark", stream="ERCOT").metrics
 second = 1 - loss.loc["ERCOT start", "lqt"] / loss.loc["ERCOT start", "pid_theta"]
 versus = loss["sqt_ar"] / loss["lqt"]
-narrower = 1 - ercot["lqt_fixed_set_size"] / ercot[ercot["published_pid"] + "_set_size"]
+narrower, closer = (
+    1 - ercot[f"lqt_fixed_{what}"] / ercot[f"{ercot['published_pid']}_{what}"]
+    for what in ("set_size", "absolute_loss")
+)
 say(f"""
     In the recorded full study, on the main array, LQT saves {measured(oc4, ".1%")} of the
-    published PID's loss, with intervals {narrower:.0%} narrower. So OC4 is **{oc4["verdict"]}**,
+    published PID's loss, with intervals {narrower:.0%} narrower. The abstract also names the absolute
+    loss, the mean of $|s_t - q_t|$, and of that it saves {closer:.0%}. So OC4 is **{oc4["verdict"]}**,
     though on an undated array and not on the paper's window. On the second array the same settings save at most
     {second:.0%}, which is short of the claim's threshold. Note also SQT+AR, which sees the last score
     as LQT does. Its loss is {versus["ERCOT"]:.2f} times LQT's on the main array, and

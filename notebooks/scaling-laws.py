@@ -23,7 +23,8 @@
 #
 # You can afford to train a large language model once. Before you do, you would like to know how
 # good it will be. So you train a few small ones, fit a curve through their losses, and extend it.
-# That curve is a **scaling law**. The paper asks the practical questions around it: how many small
+# That curve is a **scaling law**. With one for each of two optimisers or data sets, you can also choose
+# between them before either is run at full size. The paper asks the practical questions around it: how many small
 # models, how small, which of their checkpoints to use, and how far off to expect the answer to be.
 # It gathers the losses of 485 published models, fits over a thousand laws, and turns the errors
 # into advice. We derive why the fit is delicate, and then test the advice on published curves.
@@ -467,7 +468,7 @@ chapter.show_table(figures.final_loss_table(record.results))
 #
 # - **A handful of families,** where the paper has more than 40. We have no real reruns of one
 #   model, so its figure for seed variance is not tested. Nor are its principal components, which
-#   need the whole collection.
+#   need the whole collection. We predict losses only, and not its downstream scores.
 # - **Pythia's loss** is the log of LAMBADA perplexity at nine checkpoints. The paper's own loss
 #   column was not available to us.
 # - **Losses are in nats.** The authors use OPT's raw perplexity, and base-2 logs of others.

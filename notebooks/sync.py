@@ -281,7 +281,7 @@ chapter.show_verdicts(run, record)
 # ### Into the future (SY1 to SY3)
 #
 # The table gives the average accuracy over the future domains, in percent, with the worst domain's in
-# brackets. In all the figures, bands and bars are 95% intervals over the seeds.
+# parentheses. In all the figures, bands and bars are 95% intervals over the seeds.
 
 # %%
 chapter.show(figures.over_time(run.results))

@@ -326,11 +326,11 @@ chapter.show(figures.convergence_and_cost(run.results))
 two, four, eight, *_ = tp5["conditions"]
 say(f"""
     In the recorded full study, at 32 steps, TPP's accuracy minus the source network's is
-    {measured(tp4, ".1f")} points. TP4 is **{tp4["verdict"]}**.
+    {measured(tp4, "z.1f")} points. TP4 is **{tp4["verdict"]}**.
 
     But TP5 is **{tp5["verdict"]}**. TPP fires {measured(two)} times as many spikes as RTS at two steps, and
-    {measured(four)} times at four. At eight the ratio is {measured(eight)}, and from there on it is within
-    the claim's 1.1. Equation (7) predicts such an excess: with few steps most charges are small, and those
+    {measured(four)} times at four. At eight the ratio is {measured(eight)}, near the claim's limit
+    of 1.1. Equation (7) predicts such an excess: with few steps most charges are small, and those
     fire too often. So this may be a fault of our reconstruction. A shuffle does not have it.
 """)
 
@@ -350,6 +350,7 @@ say(f"""
 #   levels, and its thresholds start at 3.
 # - **Thresholds come from 256 training images,** and from a sample of 100,000 activations a layer.
 # - **We count spikes and steps.** Nothing here runs on spiking hardware, and we measure no energy.
+#   Nor do we judge whether the neuron is biologically plausible, as the abstract says.
 #
 # The `large` profile converts a VGG-16.
 # We have run it only at reduced steps on a CPU. It is untried on a GPU, and has no result here.
@@ -390,8 +391,8 @@ say(f"""
     in that time.
 
     And the chance is mostly not needed. Rounding's accuracy minus TPP's is {lead(4)} points at four steps,
-    and {lead(8)} at eight. At two steps it is {lead(2)}, and the seeds disagree. So from four steps on,
-    the gain comes from the first phase.
+    and {lead(8)} at eight. So from four steps on, the gain comes from the first phase. Only at two steps
+    does chance help: there the difference is {lead(2)}.
 """)
 
 # %% [markdown]
