@@ -5,13 +5,13 @@ BENCH := .venv-bench
 # Two processes of one thread each.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
 
-.PHONY: reproduce test check lint book lab bench constraints
+.PHONY: reproduce test check lint book browser lab bench constraints
 .NOTPARALLEL:
 
 reproduce: .venv/.notebooks .venv/.models
 	$(BIN)/icml25 run --all --profile quick --out runs/quick
 
-test: lint book
+test: lint book browser
 	$(PYTEST) --dist loadscope --nbval --nbval-current-env notebooks/*.ipynb
 	$(PYTEST) --dist worksteal
 
@@ -25,6 +25,13 @@ lint: .venv/.dev
 
 book: .venv/.book
 	$(BIN)/jupyter-book build . --all --warningiserror --keep-going --quiet
+
+# The browser tests take the Chromium on the PATH, or else Playwright's. Root on Debian gets Debian's.
+browser: .venv/.dev
+	@command -v chromium > /dev/null \
+	|| { [ "$$(id -u)" = 0 ] && grep -qsx ID=debian /etc/os-release && apt-get update -qq \
+	     && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends chromium; } \
+	|| $(BIN)/playwright install --only-shell chromium
 
 lab: .venv/.lab
 	$(BIN)/jupyter lab notebooks

@@ -15,7 +15,7 @@ parse:
 sphinx:
   extra_extensions: [sphinx.ext.autodoc, sphinx.ext.napoleon, sphinx-mathjax-offline]
   local_extensions:
-    generated_pages: book/_ext
+    generated: book/_ext
   config:
     add_module_names: false
     autodoc_member_order: bysource

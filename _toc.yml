@@ -34,12 +34,16 @@ parts:
       - file: notebooks/lipsnet
       - file: notebooks/subgoal-search
       - file: notebooks/quantum-mapf
+  - caption: Looking back
+    chapters:
+      - file: book/closing
   - caption: Guides
     chapters:
       - file: book/guides/reading
       - file: book/guides/notebooks
       - file: book/guides/batch-runs
       - file: book/guides/cluster
+      - file: book/guides/gpu
       - file: book/guides/your-data
       - file: book/guides/verdicts
       - file: book/guides/adding-a-paper

@@ -26,13 +26,15 @@ TARGETS = {
     "jacobian-penalty": ("torch.func", 2),
     "two-workers": ("one worker", 1.7),
 }
-UNTARGETED = "search"
+UNTARGETED = ("search", "growth")  # each has a file of its own
 FOLDER = Path(__file__).parent
 
 
 def run(name: str) -> dict[str, Any]:
     """One entry of the results. Its ratio is that of its worst case."""
     module = importlib.import_module(f"benchmarks.{name.replace('-', '_')}")
+    if name == "growth":
+        return {"name": name, "cases": module.cases(), "hardware": machine.hardware()}
     cases = [measure(contest) for contest in module.contests()]
     peer, target = TARGETS.get(name, ("w9-pathfinding", None))
     versions = machine.versions()
@@ -40,14 +42,14 @@ def run(name: str) -> dict[str, Any]:
         versions[peer] = importlib.metadata.version(peer)
     entry = {"name": name, "peer": peer, "ratio": min(c["ratio"] for c in cases), "target": target}
     entry |= {"cases": cases, "hardware": machine.hardware(), "versions": versions}
-    return entry | ({"rates": module.rates()} if name == UNTARGETED else {})
+    return entry | ({"rates": module.rates()} if name == "search" else {})
 
 
 def save(entry: dict[str, Any]) -> None:
     """Replace one entry, and keep the others."""
     rounded = json.loads(json.dumps(entry), parse_float=lambda text: float(f"{float(text):.4g}"))
-    if entry["name"] == UNTARGETED:
-        path, content = FOLDER / "search.json", rounded
+    if entry["name"] in UNTARGETED:
+        path, content = FOLDER / f"{entry['name']}.json", rounded
     else:
         path = FOLDER / "results.json"
         known = {e["name"]: e for e in (json.loads(path.read_bytes()) if path.exists() else [])}
@@ -58,7 +60,7 @@ def save(entry: dict[str, Any]) -> None:
 
 def main(names: list[str]) -> int:
     """Exit 1 if a benchmark fails or its answers disagree. A missed target is only a result."""
-    every, failed = [*TARGETS, UNTARGETED], False
+    every, failed = [*TARGETS, *UNTARGETED], False
     if unknown := set(names) - set(every):
         print(f"Unknown benchmark {min(unknown)!r}. Choose from: {', '.join(every)}.")
         return 2
@@ -74,7 +76,8 @@ def main(names: list[str]) -> int:
                 print(f"{name} failed: {error.__cause__ or error}", file=sys.stderr)
                 failed = True
             else:
-                print(f"{name:<18}{entry['ratio']:>8.2f}   target {entry['target']}", flush=True)
+                found = "{ratio:>8.2f}   target {target}" if "ratio" in entry else "    done"
+                print(f"{name:<18}{found.format_map(entry)}", flush=True)
     return int(failed)
 
 

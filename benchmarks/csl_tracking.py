@@ -45,6 +45,6 @@ def loop(build: Callable[[], nn.Module], tracker: LossTracker | None) -> Callabl
 
 
 def contests() -> Iterator[Contest]:
-    for name, build, rounds in (("dense network", dense, 201), ("small CNN", convolutional, 41)):
+    for name, build, rounds in (("dense network", dense, 1001), ("small CNN", convolutional, 41)):
         ours, peer = loop(build, LossTracker(EXAMPLES)), loop(build, None)
         yield Contest(f"Five steps of a {name}, on batches of 128", ours, peer, 1e-4, rounds)

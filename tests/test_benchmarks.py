@@ -7,6 +7,8 @@ import pytest
 from benchmarks import __main__ as runner
 from benchmarks import timing
 
+from icml25 import papers
+
 
 def test_the_ratio_is_the_peers_time_over_ours_without_the_first_calls(monkeypatch):
     now = [0.0]
@@ -36,3 +38,9 @@ def test_the_results_hold_every_benchmark_with_its_target():
     entries = json.loads((runner.FOLDER / "results.json").read_bytes())
     assert {e["name"]: (e["peer"], e["target"]) for e in entries} == runner.TARGETS
     assert all(e["ratio"] == min(case["ratio"] for case in e["cases"]) for e in entries)
+
+
+def test_the_growth_results_cover_every_paper():
+    cases = json.loads((runner.FOLDER / "growth.json").read_bytes())["cases"]
+    assert {case["name"].split(".")[0].replace("_", "-") for case in cases} == set(papers.slugs())
+    assert all(case["runs"][1]["size"] == 10 * case["runs"][0]["size"] for case in cases)

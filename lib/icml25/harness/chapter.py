@@ -84,7 +84,7 @@ def show_table(frame: pd.DataFrame, digits: int = 3) -> None:
 def show_verdicts(run: Run, record: Run) -> None:
     """Show the run's verdicts, beside the recorded ones if it is another run."""
     beside = None if run is record else record.report
-    display(HTML(pages.verdict_table(run.report, beside, details=True)))
+    display(HTML(pages.verdict_table(run.report, beside)))
 
 
 def claim(run: Run, id: str) -> dict[str, Any]:

@@ -16,10 +16,15 @@ TEMPLATES = Path(__file__).with_name("templates")
 MATHJAX = "tex-svg.js"
 
 
-def verdict_table(report: Report, record: Report | None = None, *, details: bool = False) -> str:
-    """The report's claims. `record` adds the recorded verdicts; `details`, every condition."""
+def verdict_table(
+    report: Report, record: Report | None = None, *, links: Mapping[str, str] | None = None
+) -> str:
+    """The report's claims, and every condition. `record` adds the recorded verdicts.
+
+    `links` has a URL for each claim's id, which then stands in for the conditions.
+    """
     recorded = {claim["id"]: claim["verdict"] for claim in record["claims"]} if record else None
-    return _render("verdicts.html", claims=report["claims"], recorded=recorded, details=details)
+    return _render("verdicts.html", claims=report["claims"], recorded=recorded, links=links)
 
 
 def write_chapter(notebook: Any, folder: Path, title: str) -> None:
@@ -51,9 +56,7 @@ def write_index(out: Path, failures: Mapping[str, str]) -> Path:
     for slug in sorted({path.parent.name for path in out.glob("*/report.json")} | set(failures)):
         report = None if slug in failures else read_report(out / slug)
         if report or slug in failures:
-            table = report and verdict_table(
-                report, read_report(paths.RESULTS / slug), details=True
-            )
+            table = report and verdict_table(report, read_report(paths.RESULTS / slug))
             files = {path.name for path in (out / slug).glob("*.*")}
             papers.append({"slug": slug, "report": report, "table": table, "files": files})
     write_atomically(out / "index.html", _render("index.html", papers=papers, failures=failures))

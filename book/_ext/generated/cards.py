@@ -1,0 +1,57 @@
+"""The welcome page's cards. Each picture is cut from one of its chapter's own figures."""
+
+import base64
+import io
+from collections import Counter
+from collections.abc import Iterator
+from html import escape
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from generated.chapters import Chapter, chapters, raw, read_yaml
+from generated.verdicts import VERDICTS
+
+SIZE = 720, 330
+
+
+def _card(chapter: Chapter) -> dict[str, Any]:
+    own = read_yaml("book/cards.yml").get(chapter.slug, {})
+    return {"question": chapter.report["title"], "figure": 1} | own
+
+
+def _picture(chapter: Chapter) -> Image.Image:
+    shown = (o.get("data", {}) for cell in chapter.cells for o in cell.get("outputs", []))
+    pngs = ["".join(data["image/png"]) for data in shown if "image/png" in data]
+    png = base64.b64decode(pngs[_card(chapter)["figure"] - 1])
+    whole = Image.open(io.BytesIO(png)).convert("RGB")
+    inked = np.flatnonzero(np.asarray(whole).min(axis=(1, 2)) < 250)
+    below_title = inked[1:][np.diff(inked) > 1][0]
+    body = whole.crop((0, below_title - 2, whole.width, whole.height))
+    return ImageOps.pad(body, SIZE, Image.Resampling.LANCZOS, "white")
+
+
+def write_pictures(app: Any) -> None:
+    (folder := Path(app.outdir, "_static", "cards")).mkdir(parents=True, exist_ok=True)
+    for chapter in chapters():
+        _picture(chapter).save(folder / f"{chapter.slug}.webp", quality=85)
+
+
+def _html(chapter: Chapter) -> str:
+    counts = Counter(claim["verdict"] for claim in chapter.report["claims"])
+    score = ", ".join(f"{counts[verdict]} {verdict}" for verdict in VERDICTS if counts[verdict])
+    return (
+        f'<a class="paper-card" href="{chapter.url}">'
+        f'<img src="../_static/cards/{chapter.slug}.webp" alt="" width="{SIZE[0]}" '
+        f'height="{SIZE[1]}"><b>{escape(chapter.title)}</b>'
+        f"<span>{escape(_card(chapter)['question'])}</span><small>{score}</small></a>"
+    )
+
+
+def cards() -> Iterator[str]:
+    for part, members in groupby(chapters(), lambda chapter: chapter.part):
+        yield f"## {part}\n"
+        yield raw(f'<div class="paper-cards">{"".join(map(_html, members))}</div>')

@@ -1,0 +1,37 @@
+"""The tables of settings and data sets, and the API reference."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+
+from generated.chapters import chapters
+from icml25 import papers
+from icml25.data import registry
+
+
+def settings() -> Iterator[str]:
+    yield "| Paper | Setting | `quick` | `full` | `large` |\n|---|---|---|---|---|"
+    for study in (papers.load_study(chapter.slug) for chapter in chapters()):
+        columns = [{"--seeds": p.seeds} | study.defaults(n) for n, p in study.profiles.items()]
+        for row, name in enumerate(columns[0]):
+            values = " | ".join(json.dumps(column[name]) for column in columns)
+            yield f"| {'' if row else study.slug} | `{name}` | {values} |"
+
+
+def datasets() -> Iterator[str]:
+    yield "| Folder | Data set | Files | Credit | Licence |\n|---|---|---|---|---|"
+    files = registry.entries().values()
+    counts = Counter((f.name.split("/")[0], f.dataset, f.credit, f.licence) for f in files)
+    for (folder, title, credit, licence), count in counts.items():
+        yield f"| {folder} | {title} | {count} | {credit} | {licence} |"
+
+
+# scikit-learn adds these methods to an estimator, and their docstrings link into its own manual.
+ROUTING = [f"set_{name}_request" for name in ("fit", "predict", "predict_proba", "score")]
+
+
+def api() -> Iterator[str]:
+    for package in ("icml25", *(papers.load_study(c.slug).package for c in chapters())):
+        yield f"## `{package}`\n"
+        yield f"```{{eval-rst}}\n.. automodule:: {package}\n   :members:"
+        yield f"   :exclude-members: {', '.join(ROUTING)}\n```\n"

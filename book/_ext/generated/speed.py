@@ -1,0 +1,60 @@
+"""The tables of the page on speed, from the files that `make bench` writes."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from icml25.harness import paths
+
+
+def _benchmarks(name: str) -> Any:
+    return json.loads((paths.ROOT / "benchmarks" / f"{name}.json").read_bytes())
+
+
+def _rounded(value: float) -> str:
+    return f"{float(f'{value:.3g}'):,g}"
+
+
+def ratios() -> Iterator[str]:
+    yield "| Benchmark | Peer | Ratio | Target | Met |\n|---|---|--:|--:|---|"
+    for entry in (entries := _benchmarks("results")):
+        peer = f"{entry['peer']} {entry['versions'].get(entry['peer'], '')}"
+        met = "Yes" if entry["ratio"] >= entry["target"] else "**No**"
+        ratio = _rounded(entry["ratio"])
+        yield f"| {entry['name']} | {peer} | {ratio} | {entry['target']} | {met} |"
+    yield f"\nMeasured on: {'; '.join(sorted({entry['hardware'] for entry in entries}))}."
+
+
+def cases() -> Iterator[str]:
+    yield "| Case | Ratio [range] | Ours, s | Our first call, s | Peer, s | MB: ours, peer |"
+    yield "|---|--:|--:|--:|--:|--:|"
+    for entry in (*_benchmarks("results"), _benchmarks("search")):
+        for case in entry["cases"]:
+            ours, peer = case["ours"], case["peer"]
+            ratio = "{} [{}, {}]".format(
+                *(_rounded(case[k]) for k in ("ratio", "lowest", "highest"))
+            )
+            times = map(_rounded, (ours["seconds"], ours["first_call_seconds"], peer["seconds"]))
+            seen = entry["name"] != "two-workers" and ours["megabytes"] is not None
+            memory = f"{ours['megabytes']:.0f}, {peer['megabytes']:.0f}" if seen else ""
+            yield f"| **{entry['name']}.** {case['case']} | {' | '.join([ratio, *times, memory])} |"
+
+
+def rates() -> Iterator[str]:
+    yield "| Search | Expansions a second |\n|---|--:|"
+    for name, rate in _benchmarks("search")["rates"].items():
+        yield f"| {name} | {_rounded(rate)} |"
+
+
+def growth() -> Iterator[str]:
+    yield "| Function | Usual input | Seconds | Growth | Allowed | MB |\n|---|---|--:|--:|--:|--:|"
+    for case in _benchmarks("growth")["cases"]:
+        usual, larger = runs = case["runs"]
+        seconds = ", ".join(f"{run['seconds']:.2g}" for run in runs)
+        memory = ", ".join(f"{run['megabytes'] or 0:,.0f}" for run in runs)
+        factor = larger["seconds"] / usual["seconds"]
+        yield (
+            f"| `{case['name'].partition('.')[2]}` ({case['name'].partition('.')[0]}) "
+            f"| {usual['size']:,} {case['unit']} | {seconds} | {factor:.0f} | {case['needs']} "
+            f"| {memory} |"
+        )

@@ -1,0 +1,40 @@
+# The closing chapter's list of what we met in the authors' code. Each chapter has the details.
+no code: [tpp-snn, sharp, intertwined-ssl, quantum-mapf]
+differs:
+  - door: >-
+      The released W-DOOR inverts the token weights, and unlearns with no reference model. We know
+      the paper's form second-hand, and run both.
+  - lora-one: The code splits the singular values by a square root. The formula in its README has none.
+  - scaling-laws: >-
+      The code predicts the last 30% of a run. The paper's formal definition reads as the last 70%.
+  - arena-hard: >-
+      The released statistics do not give the abstract's three times as many separated pairs, though
+      they give over twice as many [[AH2 supported]].
+  - csl: >-
+      The abstract says that the score costs nothing, while the code evaluates a checkpoint of every
+      epoch. The free form is as useful, but ranks clean data a little differently [[CS5 not supported]].
+  - online-conformal: >-
+      Tuning bounds the coverage on both sides. Second-hand notes say that the paper bounds it from below.
+slip:
+  - fuse-unet: >-
+      With five skips or more, the solver recalls the wrong past slopes, and no longer converges. We
+      could not measure a cost to the network.
+  - online-conformal: The win rates and p-values exchange score and threshold in the loss. The mean losses do not.
+  - sync: One output is read as a variance in the KL terms, and as a standard deviation in sampling.
+  - spmc: The Multi-Krum baseline exchanges the scores of the first two clients.
+  - verbal-ts: The queries all start at zero, and can attend to a caption's padding.
+protocol:
+  - online-conformal: >-
+      The PID baseline forecasts from one score fewer than the method sees. Given that score, it
+      catches up [[OC5 not supported]].
+  - arena-hard: The bootstrap resamples rows, though a prompt gives up to six. Its intervals are too short.
+  - csl: Every planted duplicate has a conflicting label. Exact copies are not found.
+  - sync: The PowerSupply rows are dealt out in turn, so its domains are not periods of time.
+  - verbal-ts: The scores are of the median of ten samples, and not of one sample.
+  - scaling-laws: OPT is scored on perplexity and others on its logarithm, so their errors are in different units.
+missing:
+  - mnar-transfer: The active sampler.
+  - lora-one: The preconditioned method.
+  - fql: The baselines FBRAC and FAWAC.
+  - fuse-unet: The orders below four.
+  - lipsnet: The training loops and the tasks. The code holds only the network.
