@@ -50,7 +50,7 @@ $(BENCH)/.peers: pyproject.toml constraints.txt benchmarks/requirements.txt
 # Pin the newest versions that pyproject.toml allows.
 constraints:
 	$(PYTHON) -m venv --clear _build/pins
-	_build/pins/bin/pip install --quiet --editable ".[dev,lab]"
+	_build/pins/bin/pip install --quiet --editable ".[dev]"
 	_build/pins/bin/pip freeze --exclude-editable > constraints.txt
 
 $(BIN)/python:

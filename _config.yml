@@ -16,6 +16,7 @@ sphinx:
   extra_extensions: [sphinx.ext.autodoc, sphinx.ext.napoleon, sphinx-mathjax-offline]
   local_extensions:
     generated: book/_ext
+  recursive_update: true
   config:
     add_module_names: false
     autodoc_member_order: bysource
@@ -24,6 +25,7 @@ sphinx:
     html_context: {default_mode: auto}
     html_css_files: [book.css]
     html_static_path: [book/_static]
+    html_theme_options: {navbar_persistent: []}  # or there are two search boxes
     myst_heading_anchors: 3
     napoleon_use_ivar: true
     nb_code_prompt_hide: Hide the solution

@@ -513,7 +513,7 @@ chapter.show_table(leaderboard(result.battles, "old"), digits=1)
 # **1. Separate and wrong.** Make a benchmark with perfect separability and the worst possible
 # agreement.
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 from icml25.papers.arena_hard import compare_benchmarks
 
 
@@ -532,7 +532,7 @@ chapter.show_table(found, digits=1)
 # **2. Overlap is a strict test.** Two independent scores have the same standard error. How many
 # standard errors apart must they be for their 95% intervals to part? What is $f_{ij}$ in (6) then?
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 from scipy.stats import norm
 
 gap = 2 * norm.ppf(0.975)  # each interval reaches 1.96 toward the other
@@ -547,7 +547,7 @@ print(
 # both scores from (1), then check.
 
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 def meet(a, b, wins):
     winners = ["model_a"] * wins + ["model_b"] * (100 - wins)
     return pd.DataFrame({"model_a": a, "model_b": b, "winner": winners})

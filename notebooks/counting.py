@@ -541,7 +541,7 @@ chapter.show(counter.picture(words, "A sharp softmax counts words in six dimensi
 # **1. The lazy sampler.** Draw each token uniformly instead, at the paper's $T = 32$ and $L = 10$.
 # How often is a model right if it always answers 1?
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 uniform = np.random.default_rng(1).integers(32, size=(20_000, 10))
 formula = (1 - 1 / 32) ** 9  # each of the other nine tokens must differ
 simulated = np.mean(task.counts(uniform) == 1)
@@ -552,7 +552,7 @@ print(f"By formula {formula:.0%}; by simulation {simulated:.0%}")
 # **2. A missing shelf.** Take the lin construction, and remove the hidden units of half the tokens.
 # Predict its accuracy before you run it.
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 block = constructions.orthogonal("lin", T, L)
 block.weights["W1"][:, T // 2 :] = 0
 # Half the tokens are still counted. For the rest γ is 0, which reads as a count of 1.
@@ -565,7 +565,7 @@ print(f"Predicted {predicted:.2f}; found {found:.2f}")
 # them on a circle. How must $\kappa$ grow with $T$ to keep $\varepsilon$ under 0.001? What happens
 # if you then round the embeddings to 16 bits?
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 for size in (8, 32, 128):
     kappa = np.log(L / 0.001) / (1 - np.cos(2 * np.pi / size))
     block = constructions.sharp(codes.circle(size), L, kappa)

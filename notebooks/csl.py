@@ -492,7 +492,7 @@ chapter.show_table(find_suspects(wines, "target").head(2)[["label", "alternative
 # **1. Stop early.** Sum the losses of only the first few epochs. How soon does the ranking find the
 # wrong labels?
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 for t in (1, 3, 10, epochs):
     auroc = flaws.detection_metrics(flawed, losses[:t].sum(axis=0))["auroc"]
     print(f"After {t} epochs: AUROC {auroc:.2f}")
@@ -503,7 +503,7 @@ for t in (1, 3, 10, epochs):
 # **2. A twin.** In the ridge regression, copy the example with the largest left-out error. What happens
 # to that error, and to its CSL?
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 i = np.abs(left_out).argmax()
 rows = [*range(60), i]
 twinned = X[rows] @ X[rows].T + 5 * np.eye(61)
@@ -517,7 +517,7 @@ print(f"Error: {left_out[i]:.1f} → {error:.1f}. CSL: {summed[i]:.0f} → {area
 # **3. A consistent mistake.** Relabel a tenth of the threes as eights, and then half, and then all of
 # them. Does CSL still find them?
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 threes = np.flatnonzero(true_labels == 3)
 for part in (0.1, 0.5, 1):
     changed = np.isin(np.arange(300), threes[: round(part * len(threes))])
@@ -531,7 +531,7 @@ for part in (0.1, 0.5, 1):
 # **4. The luck of the first epoch.** The free form meets some examples in the very first batch, when the
 # network knows nothing. Does it agree better with the checkpoint form if we leave the first epoch out?
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 model, tracker = networks.build("MLP", 8, 10, seed=0), LossTracker(300)
 history = networks.train(model, x, y, 20, generator, tracker=tracker, batch=8)
 after_one = method.checkpoints([next(history)], x, y).losses[0]

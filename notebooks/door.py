@@ -545,7 +545,7 @@ print(f"NPO at the reference: {loss.item():.3f}, and 4 log 2 = {4 * np.log(2):.3
 # outcomes share weights. Let $z = w \cdot (1, 0, 3)$ for a single weight $w$ that starts at 0. What
 # does DPO do to the refusal?
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 features, w = np.array([[1.0, 0, 3]]), 0.0
 for _ in range(20):
     w -= 0.1 * np.sum(features * simplex.gradient("dpo", w * features, 0 * features))
@@ -558,7 +558,7 @@ print(f"Margin {w:.1f}; refusal {p[0]:.1%}, unwanted {p[1]:.1%}, other {p[2]:.1%
 # **2. NPO is ascent with a brake.** Show that NPO's gradient is that of gradient ascent, multiplied
 # by $2\,\sigma(\beta\, r(y_h))$. How much is left when a single token has become 10,000 times rarer?
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 before = torch.tensor([[[0.5, 0.5]] * 3]).log()
 after = torch.tensor([[[0.00005, 0.99995], [0.5, 0.5], [0.5, 0.5]]]).log()
 answers = Answers(after.requires_grad_(), torch.tensor([[-100, 0, 0]]), before)
@@ -574,7 +574,7 @@ print(f"{factor.item():.0%} is left, even for the second token, which has not mo
 # **3. The perfectly safe model.** Train on refusals alone, with $\alpha = 1$. Predict its leaks and
 # its usefulness.
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 mute = align(
     reference, triples, retain, "refusal", alpha=1, steps=25, learning_rate=0.003
 ).model

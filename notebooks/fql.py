@@ -417,7 +417,7 @@ except InputError as error:
 # **1. Why not one Euler step?** It would be as cheap as FQL. Use (4) to say where every point lands when
 # $K = 1$. Then try it with the exact velocity.
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 for steps in (1, 2, 10):
     ends = method.integrate(exact, None, z, steps)[0]
     near = ((ends - actions).abs().amin(1) < 0.05).float().mean()
@@ -429,7 +429,7 @@ for steps in (1, 2, 10):
 # **2. Fresh noise.** Suppose that (7) gave the flow its own noise $z'$. What is the best $\mu$ with no $Q$ term?
 # Would (8) still hold?
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 target = cloned[0]
 copy, centre = rng.permutation(target), np.tile(target.mean(0), (len(target), 1))
 ratio = np.mean((copy - target) ** 2) / np.mean((centre - target) ** 2)
@@ -441,7 +441,7 @@ print(f"A perfect copy has about {ratio:.0f} times the loss of the constant mean
 # **3. The length of the leash.** Near the flow's action, let $Q$ have the constant gradient $g$. How far from
 # that action does (7) put $\mu$?
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 from scipy.optimize import minimize
 
 g, alpha, d = np.array([0.3, -0.1]), 2.0, 2

@@ -513,7 +513,7 @@ print("Held out:", *segmenter.scores["scan"], " A new mask:", mask.shape)
 #
 # **1. A fifth slope.** Derive the Adams-Bashforth formula of order 5. Would it be stable with five skips?
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 fifth = theory.derived_weights([0, -1, -2, -3, -4])
 growth = theory.growth(theory.Formula(np.array(fifth, float), False), np.array(-1 / 5))
 print(*fifth, f"\nThe largest root has the size {growth:.2f}")
@@ -524,7 +524,7 @@ print(*fifth, f"\nThe largest root has the size {growth:.2f}")
 # **2. Convolve first.** Equation (2) convolves and then upsamples. Show that the other way round gives the
 # same result. For a skip whose sides are a sixteenth of the image's, how much more work is the convolution then?
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 from icml25.papers.fuse_unet.networks import operations
 from icml25.papers.fuse_unet.skips import Pointwise, resize
 
@@ -539,7 +539,7 @@ print(f"{operations(W, large) // operations(W, small)} times the work")
 # **3. Does the ReLU cut?** Equation (11) holds only where it never does. Take the network that we trained
 # on phantoms. Does (11) describe it?
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 from icml25.papers.fuse_unet.training import standardise
 
 with torch.no_grad():

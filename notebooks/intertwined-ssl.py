@@ -491,7 +491,7 @@ print("Masked in each crop:", mask.sum(-1)[0].tolist())
 # **1. How small does the image get?** An image has 6 patches a side, and the field 50 cells. By (4), how
 # often are neighbouring patches of the whole image less than one cell apart?
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 from scipy.stats import beta
 
 print(f"{beta(2, 5).cdf(6 / 50):.0%} of the time")
@@ -502,7 +502,7 @@ print(f"{beta(2, 5).cdf(6 / 50):.0%} of the time")
 # **2. A task with no answer.** Two blank patches both lose their positions. Can the student give them
 # different outputs? What share of the patches in our scenes of digits are blank?
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 blank = pool.reshape(-1, 6, 16, 6, 16).max((2, 4)).reshape(-1, 36) == 0
 unplaced = torch.where(torch.tensor(blank[1, :, None]), torch.randn(48), table)
 outputs = vit(content, unplaced)[0, 1:][blank[1]]
@@ -514,7 +514,7 @@ print("All the same:", same(outputs, outputs[0]), f"  Blank: {blank.mean():.0%}"
 # **3. Why a cross?** For each shape of mask, find the share of masked patches that have an unmasked
 # neighbour above, below or beside them. Why might that matter more for positions than for content?
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 from scipy.ndimage import binary_dilation
 
 neighbours = np.array([[[0, 1, 0], [1, 1, 1], [0, 1, 0]]])

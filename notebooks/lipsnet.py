@@ -437,7 +437,7 @@ assert loss < 0.01
 # **1. A free lunch?** Halve $H$, and double the controller's first weights. What happens to the actions, and to
 # each term of (8)? What does that mean for the filter alone?
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 import copy
 
 batch = torch.tensor(met[BOTH].windows[:, 0])
@@ -456,7 +456,7 @@ for term, weights in {"λ_h": (1.0, 0.0), "λ_k": (0.0, 1.0)}.items():
 # **2. The price of an average.** A moving average of $L$ steps divides the noise's standard deviation by
 # $\sqrt{L}$. By how much does it divide the *fluctuation* of pure noise?
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 noise = rng.normal(size=200_000)
 for L in (2, 4, 8):
     averaged = np.convolve(noise, np.ones(L) / L, "valid")
@@ -468,7 +468,7 @@ for L in (2, 4, 8):
 # **3. Two kinds of sensor.** Let one signal be slow and another be fast. Can the filter of (4)
 # smooth the first and leave the second alone? Use (5), and then compare it with a filter over time only.
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 slow, fast = np.repeat(rng.normal(size=(4000, 1)), 8, 1), rng.normal(size=(4000, 8))
 clean = np.stack([slow, fast], -1)
 mixed = (clean + rng.normal(size=clean.shape) * [1, 0], clean[:, 0])

@@ -537,7 +537,7 @@ assert torch.allclose(adapter.merge()(test[0]), adapted_outputs, atol=1e-3)
 # **1. A longer wait.** Make LoRA's start 100 times smaller. Use (4) to predict how many more steps it
 # needs to get its loss below 0.01.
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 A, B = lora[0]
 waits = []
 for start in (A, A / 100):
@@ -552,7 +552,7 @@ print(f"Predicted {formula:.0f} more steps; found {waits[1] - waits[0]}")
 # **2. Uneven inputs.** Real features are not isotropic. Scale the inputs so that their standard
 # deviations run from 0.2 to 2. Does more data still bring the spectral start near $\Delta$?
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 for size in (1_000, 10_000, 100_000):
     X = np.random.default_rng(1).normal(size=(size, d)) * np.linspace(0.2, 2, d)
     uneven = theory.Problem(X, problem.W, problem.delta)
@@ -566,7 +566,7 @@ for size in (1_000, 10_000, 100_000):
 # **3. An unfair split.** $(10A)(B/10)$ is the same model as $AB$. Does descent treat the two alike? Does
 # preconditioned descent?
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 A, B = theory.spectral_start(problem, true_rank)
 for preconditioned in (False, True):
     ends = [

@@ -522,7 +522,7 @@ print(
 # **1. Bad luck.** Suppose that the design puts weight $1/8$ on each of eight rows, as it nearly does
 # on the networks. What is the chance that 25 draws miss at least one of them?
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 from math import comb
 
 # Inclusion and exclusion, over the k rows that are missed.
@@ -536,7 +536,7 @@ print(f"By formula {chance:.0%}; by simulation {simulated:.0%}")
 # **2. The wrong rank.** Run the opening example with a slightly noisy source, at ranks from 1 to 12.
 # Which costs more, one too few or one too many?
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 for rank in (1, 2, 3, 4, 8, 12):
     guess = method.transfer(last_week.to_numpy(), seen, rank)
     print(f"Rank {rank}: MSE {np.mean((guess - target) ** 2):.2g}")
@@ -547,7 +547,7 @@ for rank in (1, 2, 3, 4, 8, 12):
 # **3. Rows or columns?** You can afford 144 measurements. By (7), is it better to take 12 rows by
 # 12 columns, or 3 by 48? What about 2 by 72?
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 from icml25 import InputError
 
 for n_rows, n_cols in [(12, 12), (3, 48), (2, 72)]:

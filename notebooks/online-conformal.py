@@ -521,7 +521,7 @@ print(f"And the one after, ± {live.predict():.2f}")
 # **1. A larger step.** SQT's misses came in bunches because it climbs slowly. Can a larger step
 # cure that, with no lags at all? Try `lr` from 0.01 to 10, and watch the mean threshold.
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 tried = {
     f"SQT, step {lr}": run_tracker(scores, alpha, Tracker(0, 1, lr))[0]
     for lr in (0.01, 0.1, 1, 10)
@@ -535,7 +535,7 @@ assert all(q[2000:].mean() > rules["LQT"][2000:].mean() for q in tried.values())
 # **2. The price of settling.** Take 20,000 independent scores, and triple the last 1,000. What
 # share of those 1,000 does SQT miss with a fixed step, and with a decaying one?
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 shifted = np.abs(np.random.default_rng(2).normal(size=20_000))
 shifted[-1000:] *= 3
 for schedule in ("fixed", "decaying"):
@@ -547,7 +547,7 @@ for schedule in ("fixed", "decaying"):
 # **3. A change of unit.** The scores are multiplied by $c$. Find the bias and step with which
 # every threshold of LQT is exactly $c$ times what it was.
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 # With bias c * b, all of phi is c times larger. Theta takes the same steps
 # if eta is c times smaller, and then q = theta . phi is c times larger.
 c = 1000
@@ -559,7 +559,7 @@ print("The same thresholds:", np.allclose(after, c * before))
 # **4. Without the bias.** Identity (5) divides by $b$. Find a stream on which LQT with $b = 0$
 # misses far more than $\alpha$, for ever.
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 # After a score of 0, phi is 0. So is the threshold, whatever theta is.
 alternating = np.tile([0.0, 1.0], 5000)
 for bias in (0, 1):

@@ -393,7 +393,7 @@ print(mine, mine.proved, *mine.paths, sep="\n")
 #
 # **1. No order works.** Two agents must pass in a corridor with one bay. Try both orders of prioritised planning. Then try column generation.
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 from icml25.papers.quantum_mapf.instance import Instance
 
 free = np.array([[1, 1, 1], [0, 1, 0]], bool)
@@ -407,7 +407,7 @@ print(found.status, found.cost)
 # **2. Why a gap stays open.** Two agents cross an open square, so that *all* their shortest paths meet. The optimum is one step above the sum of the two. Let each
 # take half of two paths. What does the relaxation cost, and how many paths must the pools hold before (5) closes?
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 for side in (2, 3, 4):
     free, width = np.ones((side + 2, side + 2), bool), side + 2
     starts, goals = [1, width], [(side + 1) * width + side, side * width + side + 1]
@@ -422,7 +422,7 @@ for side in (2, 3, 4):
 # **3. The older encoding.** Give a bit to each agent, cell and time, for two agents at a crossing. Check that its least energy is the optimum. Why would this not do for a
 # warehouse?
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 crossing = drawn(["#a#", "b.B", "#A#"])
 direct = baselines.cell_and_time_qubo(crossing, horizon=3)
 least = qaoa.spectrum(direct)[1].min()

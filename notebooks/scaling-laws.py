@@ -564,7 +564,7 @@ except InputError as reason:
 # **1. Where to cut.** Our simulated runs' bad start fades over a few billion tokens. Simulate 30
 # families whose runs stop at 60B tokens, and try cuts from 0 to 50B. Is later always better?
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 rng = np.random.default_rng(1)
 copies = [
     families.simulate(sizes[:-1], 0.001, rng, warmup=1.0, checkpoints=100)
@@ -582,7 +582,7 @@ for cut in (0, 5e9, 1.5e10, 3e10, 5e10):
 # **2. Tokens per parameter.** Use (8) to find how the best ratio $D/N$ changes with the budget. When
 # is it the same for every budget, as in the rule of thumb of 20 tokens per parameter?
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 # D / N = C / (6 N^2), which goes as C^((alpha - beta) / (alpha + beta)).
 # It is constant exactly when alpha = beta.
 flops = np.array([1e20, 1e24])
@@ -594,7 +594,7 @@ for beta in (0.35, 0.37):
 # **3. Two sizes.** Equation (4) says that two sizes cannot fix the size term. Build two laws that
 # agree exactly at 100M and 400M parameters, for every $D$. How far apart are they at 70B?
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 # Pick any alpha. Then A matches the gap between the two sizes, and E the level.
 seen, other_alpha = np.array([1e8, 4e8]), 0.15
 A = np.diff(truth(seen, 3e11))[0] / np.diff(seen**-other_alpha)[0]

@@ -510,7 +510,7 @@ except InputError as error:
 # **1. A blend is a denoiser in disguise.** For $a < 1$, the $H$ of (12) has an inverse. Apply it to (3), with
 # $M$ a mask. What noise does $H^{-1} s$ have on the columns that $M$ keeps, and on the others? Try $a = 0.75$.
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 H = Degradations("lines", 8, strength=(0.75, 0.75)).draw((500, 48, 48), generator)
 noise = multiply(1 / H, torch.randn(500, 48, 48, generator=generator))
 power = torch.fft.rfft2(noise, norm="ortho").abs() ** 2
@@ -523,7 +523,7 @@ print(f"Others: {power[H < 1].mean().sqrt():.1f} σ")
 # **2. Solve it by hand.** Let real images have independent normal pixels, of mean 0 and variance $c^2$, and let
 # $H = gI$. Find the mean of $H^\top H (x - R)$. What happens as $g$ goes to zero?
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 c, ones = 0.2, torch.ones(50_000, 1, 2)
 normal = Mixture(torch.zeros(1, 1, 2), spread=c)
 for g in (1.0, 0.4, 0.1):
@@ -538,7 +538,7 @@ for g in (1.0, 0.4, 0.1):
 # **3. Forget the weights.** Leave the division by $q_j$ out of (11). What share of the zero-filled head's
 # error does the loss then count?
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 unweighted = held_out_error(guess, target, second, torch.ones(25))
 print(f"{unweighted.square().mean() / whole:.1f} of it")
 # Each column counts as often as it is measured, so fine detail counts least. A perfect

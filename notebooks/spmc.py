@@ -587,7 +587,7 @@ assert result.scores[-1] > 0.9
 # distance 1 away. How much lower is a poisoned client's Euclidean score than an honest one's? When does
 # the difference vanish?
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 for b in range(1, 7):
     places = np.array([[0.0]] * (10 - b) + [[1.0]] * b)
     scores = method.margin_scores(places, euclidean=True)
@@ -600,7 +600,7 @@ for b in range(1, 7):
 # **2. Where is zero?** Add the same vector to every client's model. Their disagreements are just as
 # they were. Which score changes its weights? Would it help to take the clients' mean away?
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 for euclidean in (False, True):
     before, after = (
         spmc.margin_weights(rows, euclidean=euclidean)
@@ -617,7 +617,7 @@ print("Cosines after centring:", method.margin_scores(points - points.mean(0)).r
 # and push it hard. The seven honest ones move it by standard normal noise. How far does the median move
 # on average? Does it matter how hard they push?
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 noise = np.random.default_rng(0).normal(size=(10, 100_000))
 for push in (1, 10, 1000):
     pushed = noise + push * (np.arange(10) >= 7)[:, None]

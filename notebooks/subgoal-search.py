@@ -470,7 +470,7 @@ print(solve(mine, budget=10).status)
 # **1. What is a good policy worth?** A solution has 20 moves. What does (2) promise if each right move has the
 # probability 0.25, 0.5 or 0.9? And if one of those at 0.9 falls to the floor that the uniform 1% leaves?
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 for p in (0.25, 0.5, 0.9):
     print(f"{p}: {21 / p**20:,.0f}")
 print(f"One blind spot: {21 / (0.9**19 * 0.01 / 4):,.0f}")
@@ -481,7 +481,7 @@ print(f"One blind spot: {21 / (0.9**19 * 0.01 / 4):,.0f}")
 # **2. Product or sum?** Two subgoals have equal weights. One wants to go up or right, and the other right or down.
 # What does their geometric mixture do? What would their plain average do?
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 one, other = np.array([0.49, 0.49, 0.01, 0.01]), np.array([0.01, 0.49, 0.49, 0.01])
 geometric = np.sqrt(one * other)
 print("Geometric:", (geometric / geometric.sum()).round(2))
@@ -492,7 +492,7 @@ print("Average:  ", (one + other) / 2)
 # **3. Failure alone.** Train only on searches that are sure to fail. Which networks have changed? Is the policy
 # any better than blind search?
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 loser = Learner(exam, Recipe(), seed=0)
 for _ in range(3):
     trees = loser.search(tours(32, 6, 3, rng), budget=120)

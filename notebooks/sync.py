@@ -470,7 +470,7 @@ print(classifier.predict(new, pd.Timestamp("2025-05-01")))
 # **1. A ceiling.** Two nearly noiseless copies share a great deal. What does (4), estimated by (5), report for them with a
 # batch of 16?
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 rho = 1 - 1e-6
 found = estimate(rho, 16, 200)
 assert np.log(16) - 0.05 < found <= np.log(16) + 1e-4
@@ -483,7 +483,7 @@ print(f"Truth {-np.log(1 - rho**2) / 2:.1f}; estimate {found:.1f}; log 16 = 2.8"
 # Suppose that the inputs are useless, and that $w$ copies a fair binary label with probability $c$.
 # Which $c$ does the loss prefer, if a nat of KL costs $\lambda_e = 0.01$?
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 c = torch.linspace(0.5, 0.999, 500)
 q = torch.stack([c, 1 - c], -1)
 cross_entropy = -(q * q.log()).sum(-1)  # of the best classifier that reads w
@@ -499,7 +499,7 @@ print(f"The best c is {c[(cross_entropy + 0.01 * price).argmin()]:.3f}")
 # **3. Can a contrast spot a shortcut?** Make one code from the cause in the data of SY5, another from
 # its shortcut, and a third from noise. Give them the same scale. How does the static contrast rank them?
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 rows = domains.load("shortcut", seed=0).train
 x, y = next(training.batches(rows, 64, torch.zeros(1), training.generator(0)))
 codes = {"cause": x[..., 0], "shortcut": x[..., 2], "noise": torch.randn(y.shape)}

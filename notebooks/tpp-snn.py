@@ -446,7 +446,7 @@ except InputError as error:
 # **1. Nothing left to lose.** QCFS trains a network with the staircase (3) of four levels. Convert one
 # with rounded neurons and four steps. How far are its outputs from the source network's?
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 stairs = source.fit(source.build(True, seed=0), x_train, y_train, 20, seed=0).double()
 exact = convert(stairs, calibration, "rounded", steps=4)
 print("The same outputs:", torch.allclose(exact(x), stairs(x.double())))
@@ -457,7 +457,7 @@ print("The same outputs:", torch.allclose(exact(x), stairs(x.double())))
 # **2. Remove the bias.** Round the charge at random to a neighbouring whole number, so that its mean is
 # right, before the second phase. What is the mean count for a charge of 0.2?
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 charge = torch.full((1_000_000,), 0.2)
 whole = (charge + torch.rand(len(charge), generator=generator)).floor()
 for name, c in {"As it is": charge, "Rounded at random": whole}.items():
@@ -469,7 +469,7 @@ for name, c in {"As it is": charge, "Rounded at random": whole}.items():
 # **3. Shuffle by hand.** Take the neuron with the inputs $+1$ and $-1$, and try all 24 orders of its four
 # steps. How many spikes does it fire on average? What would TPP do?
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 from itertools import permutations
 
 orders = torch.tensor(list(permutations((early - late).tolist()))).T  # [step, order]

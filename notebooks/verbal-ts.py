@@ -493,7 +493,7 @@ assert np.array_equal(again.generate("a busy evening", n=20), days)
 # **1. Changing your mind.** Sample with the first caption, in which demand rises, but give the second to
 # some stages. Which stages does it take to make demand fall? Use (7) to guess first.
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 rising, falling = live.model.processor(live.spell(*wishes))  # each is [stage, ...]
 for stages in ([2], [1], [0], [1, 0]):
     mixed = rising.clone()
@@ -509,7 +509,7 @@ for stages in ([2], [1], [0], [1, 0]):
 # **2. Fooling FID.** A generator returns real series, but pays no heed to the caption. Which of the three
 # metrics notice? Take a perfect judge, for which $u = v$ on true pairs.
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 from icml25.papers.verbal_ts.evaluator import metrics
 
 v = rng.normal(size=(5000, 16))
@@ -522,7 +522,7 @@ for name, pairs in {"True": true_pairs, "Shuffled": shuffled}.items():
 # **3. The median of ten.** Draw ten true series of one plan, and take their median at each time. Does it
 # still have the plan's waves and its spike?
 
-# %% jupyter={"source_hidden": true} tags=["hide-cell"]
+# %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 plan = np.array([1, 2, 3])  # rising, fast waves, a late spike
 tens = synthetic.draw_series(np.tile(plan, (500, 10, 1)), rng)
 passed = (synthetic.check(np.median(tens, axis=1)) == plan).mean(0)

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 from hypothesis import settings
 
@@ -13,3 +15,12 @@ def sandbox(tmp_path):
     box = Sandbox(tmp_path / "project")
     yield box
     box.kill_leftovers()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """The Chromium on the PATH, or else Playwright's own. `make browser` installs one."""
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))

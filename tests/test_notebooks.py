@@ -46,7 +46,9 @@ def test_the_sections_and_solutions(slug):
     # Sphinx wraps a formula that has two backslashes in `split`, where MathJax refuses a tag.
     formulas = prose.split("$$")[1::2]
     assert not [f for f in formulas if "\\tag" in f and "\\\\" in f], "Break rows with \\cr"
-    assert sum("hide-cell" in tags(cell) and bool(cell.outputs) for cell in cells) >= 3
+    solutions = [cell for cell in cells if "hide-cell" in tags(cell)]
+    assert sum(bool(cell.outputs) for cell in solutions) >= 3
+    assert all(cell.metadata.jupyter.source_hidden for cell in solutions)  # for JupyterLab
 
 
 def test_the_parameters(slug):

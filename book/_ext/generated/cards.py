@@ -1,4 +1,4 @@
-"""The welcome page's cards. Each picture is cut from one of its chapter's own figures."""
+"""The welcome page's cards. Each picture is its chapter's first figure, less the title."""
 
 import base64
 import io
@@ -18,15 +18,11 @@ from generated.verdicts import VERDICTS
 SIZE = 720, 330
 
 
-def _card(chapter: Chapter) -> dict[str, Any]:
-    own = read_yaml("book/cards.yml").get(chapter.slug, {})
-    return {"question": chapter.report["title"], "figure": 1} | own
-
-
 def _picture(chapter: Chapter) -> Image.Image:
     shown = (o.get("data", {}) for cell in chapter.cells for o in cell.get("outputs", []))
-    pngs = ["".join(data["image/png"]) for data in shown if "image/png" in data]
-    png = base64.b64decode(pngs[_card(chapter)["figure"] - 1])
+    png = base64.b64decode(
+        next("".join(data["image/png"]) for data in shown if "image/png" in data)
+    )
     whole = Image.open(io.BytesIO(png)).convert("RGB")
     inked = np.flatnonzero(np.asarray(whole).min(axis=(1, 2)) < 250)
     below_title = inked[1:][np.diff(inked) > 1][0]
@@ -41,13 +37,14 @@ def write_pictures(app: Any) -> None:
 
 
 def _html(chapter: Chapter) -> str:
+    question = read_yaml("book/cards.yml").get(chapter.slug, chapter.report["title"])
     counts = Counter(claim["verdict"] for claim in chapter.report["claims"])
     score = ", ".join(f"{counts[verdict]} {verdict}" for verdict in VERDICTS if counts[verdict])
     return (
         f'<a class="paper-card" href="{chapter.url}">'
         f'<img src="../_static/cards/{chapter.slug}.webp" alt="" width="{SIZE[0]}" '
         f'height="{SIZE[1]}"><b>{escape(chapter.title)}</b>'
-        f"<span>{escape(_card(chapter)['question'])}</span><small>{score}</small></a>"
+        f"<span>{escape(question)}</span><small>{score}</small></a>"
     )
 
 

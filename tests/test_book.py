@@ -1,0 +1,180 @@
+"""The built book, in a browser with no network. `make book` comes first."""
+
+import json
+import re
+import threading
+from functools import cache, partial
+from html import unescape
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urldefrag, urljoin
+
+import nbformat
+import pytest
+import yaml
+from playwright.sync_api import expect
+
+from icml25 import papers
+from icml25.harness import paths
+from icml25.harness.report import read_report
+
+pytestmark = pytest.mark.slow
+
+BOOK = paths.ROOT / "_build/html"
+TOC = yaml.safe_load((paths.ROOT / "_toc.yml").read_bytes())
+PAGES = [TOC["root"], *(entry["file"] for part in TOC["parts"] for entry in part["chapters"])]
+DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 360, "height": 740}
+CLAIMS = [claim for slug in papers.slugs() for claim in read_report(paths.RESULTS / slug)["claims"]]
+
+PROSE = """() => {
+    const copy = document.querySelector("article").cloneNode(true);
+    copy.querySelectorAll("pre, code, .sig, script, style, mjx-container").forEach((e) => e.remove());
+    return copy.textContent;
+}"""
+# What sticks out on the right, unless it lies in a box that scrolls by itself.
+TOO_WIDE = """() => {
+    const edge = document.documentElement.clientWidth + 1;
+    const boxed = (e) => e.tagName != "ARTICLE" && (
+        (getComputedStyle(e).overflowX != "visible" && e.getBoundingClientRect().right <= edge)
+        || boxed(e.parentElement));
+    const found = [...document.querySelectorAll("article *")].filter((e) =>
+        e.checkVisibility() && e.getBoundingClientRect().right > edge && !boxed(e.parentElement));
+    const page = document.documentElement.scrollWidth > edge ? ["the page"] : [];
+    return [...page, ...found.slice(0, 3).map((e) => e.outerHTML.slice(0, 150))];
+}"""
+# Text whose brightness is close to that of the nearest background behind it.
+FAINT = """() => {
+    const parts = (colour) => colour.match(/[\\d.]+/g).map(Number);
+    const light = ([r, g, b]) => 0.2126 * r + 0.7152 * g + 0.0722 * b;
+    const behind = (e) => {
+        const colour = parts(getComputedStyle(e).backgroundColor);
+        return (colour[3] ?? 1) > 0.9 ? colour : behind(e.parentElement);
+    };
+    return [...document.querySelectorAll("article :is(p, li, td, th, pre, summary, .verdict)")]
+        .filter((e) => Math.abs(light(parts(getComputedStyle(e).color)) - light(behind(e))) < 90)
+        .slice(0, 3).map((e) => e.outerHTML.slice(0, 150));
+}"""
+
+
+class Quiet(SimpleHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture(scope="module")
+def site():
+    assert (BOOK / "index.html").is_file(), "Run `make book` first."
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Quiet, directory=BOOK)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/"
+        server.shutdown()
+
+
+@pytest.fixture
+def page(browser, site):
+    """A page that fails its test on any error, and on any request that leaves the book."""
+    faults = []
+
+    def refuse(route):
+        faults.append(route.request.url)
+        route.abort()
+
+    with browser.new_context(viewport=DESKTOP, base_url=site) as context:
+        context.route(re.compile(f"^(?!{re.escape(site)})"), refuse)
+        context.on("console", lambda line: line.type == "error" and faults.append(line.text))
+        context.on("weberror", lambda event: faults.append(event.error))
+        context.on("response", lambda reply: reply.status >= 400 and faults.append(reply.url))
+        yield context.new_page()
+    assert not faults
+
+
+@cache
+def anchors(path):
+    return set(map(unescape, re.findall(r'\bid="([^"]+)"', path.read_text(encoding="utf-8"))))
+
+
+def leads_somewhere(link, site):
+    address, fragment = urldefrag(link)
+    path = BOOK / unquote(address.removeprefix(site).partition("?")[0])
+    return path.is_file() and (not fragment or unquote(fragment) in anchors(path))
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_a_page_is_whole(page, site, name):
+    page.goto(f"{name}.html")
+    page.evaluate("window.MathJax?.startup?.promise")
+    assert not page.locator("mjx-merror, [data-mjx-error], mjx-mtext[style*=red]").count()
+    # TeX, Markdown or a marker of ours that was left as it was typed
+    assert not re.findall(
+        r".{0,30}(?:\$|\\[a-zA-Z(\[]|\*\*|\[\[[A-Z]).{0,30}", page.evaluate(PROSE)
+    )
+    assert not page.evaluate(
+        "[...document.images].filter((i) => !i.naturalWidth).map((i) => i.src)"
+    )
+    links = {urljoin(page.url, a) for a in page.evaluate("[...document.links].map((a) => a.href)")}
+    inside = [link for link in links if not link.startswith(("https:", "javascript:", "mailto:"))]
+    assert not [link for link in inside if not leads_somewhere(link, site)]
+
+    page.evaluate("document.querySelectorAll('article details').forEach((d) => d.open = true)")
+    for size, scheme in ((DESKTOP, "light"), (PHONE, "dark")):
+        page.set_viewport_size(size)
+        page.emulate_media(color_scheme=scheme)
+        expect(page.locator("html")).to_have_attribute("data-theme", scheme)
+        assert not page.evaluate(TOO_WIDE)
+        assert not page.evaluate(FAINT)
+
+    if name.startswith("notebooks/"):
+        assert page.locator("mjx-container").count() > 10
+        offered = page.request.get(page.evaluate("document.querySelector('a[href$=ipynb]').href"))
+        assert offered.json() == json.loads((paths.ROOT / f"{name}.ipynb").read_bytes())
+        nbformat.validate(offered.json())
+
+
+def test_the_welcome_page_has_a_card_for_each_paper(page):
+    page.goto("index.html")
+    expect(page.locator("a.paper-card:has(img)")).to_have_count(len(papers.slugs()))
+    expect(page.get_by_role("cell", name="Control or search")).to_be_in_viewport()
+
+
+def test_a_phone_can_reach_a_chapter_from_the_menu(page):
+    page.set_viewport_size(PHONE)
+    page.goto("book/notation.html")
+    page.locator(".primary-toggle:visible").click()
+    page.locator("nav.bd-links").get_by_role("link", name="Estimating scaling laws").click()
+    expect(page.locator("article h1")).to_contain_text("Estimating scaling laws")
+
+
+def test_search(page):
+    page.goto("book/index.html")
+    page.locator(".search-button__button:visible").click()
+    page.keyboard.type("Tweedie")
+    page.keyboard.press("Enter")
+    page.locator("#search-results a", has_text="ShaRP").first.click()
+    expect(page.locator("article h1")).to_contain_text("ShaRP")
+
+
+def test_the_scoreboard_filters_and_links(page):
+    rows = page.locator("tr[data-verdict]:visible")
+    page.goto("book/scoreboard.html")
+    expect(rows).to_have_count(len(CLAIMS))
+
+    page.goto("book/scoreboard.html?verdict=not+supported")
+    page.get_by_label("Data").select_option("real")
+    wanted = [c["id"] for c in CLAIMS if (c["verdict"], c["data"]) == ("not supported", "real")]
+    assert sorted(text[:3] for text in rows.locator("a").all_inner_texts()) == sorted(wanted)
+
+    page.reload()
+    page.get_by_label("Part").select_option("Prediction and uncertainty")
+    page.get_by_label("Words").fill("fair pid")
+    expect(page.locator("output")).to_have_text(f"1 of {len(CLAIMS)} claims")
+    expect(page.locator("article h2:visible")).to_have_count(1)
+    rows.locator("a").click()
+    expect(page.locator(":target > h3")).to_contain_text("OC5")
+
+
+def test_the_closing_chapter_cannot_cite_a_verdict_that_the_record_lacks(monkeypatch):
+    monkeypatch.syspath_prepend(paths.ROOT / "book/_ext")
+    from generated.verdicts import cite
+
+    assert "quantum-mapf.html#" in cite("[[QM6 untested]]")
+    with pytest.raises(ValueError, match="the verdict is 'untested'"):
+        cite("[[QM6 supported]]")
