@@ -27,7 +27,7 @@ CLAIMS = [claim for slug in papers.slugs() for claim in read_report(paths.RESULT
 
 PROSE = """() => {
     const copy = document.querySelector("article").cloneNode(true);
-    copy.querySelectorAll("pre, code, .sig, script, style, mjx-container").forEach((e) => e.remove());
+    for (const e of copy.querySelectorAll("pre, code, .sig, script, mjx-container")) e.remove();
     return copy.textContent;
 }"""
 # What sticks out on the right, unless it lies in a box that scrolls by itself.

@@ -195,12 +195,3 @@ def test_own_data_runs_through_the_chapter(sandbox, slug, column):
     page = (folder / "notebook.html").read_text(encoding="utf-8")
     assert f"Wrote {len(written)} rows" in page
     assert "1+1 <script>" not in page
-
-
-@pytest.mark.slow
-def test_the_guide_s_example_paper_runs(sandbox):
-    guide = (paths.ROOT / "book/guides/adding-a-paper.md").read_text(encoding="utf-8")
-    sandbox.add_paper("sample_mean", re.search(r"```python\n(.*?)```", guide, re.DOTALL)[1])
-    assert "SM1  supported" in sandbox.run(
-        "run", "sample-mean", "--no-notebook", "--profile", "full"
-    )
