@@ -41,6 +41,11 @@ TOO_WIDE = """() => {
     const page = document.documentElement.scrollWidth > edge ? ["the page"] : [];
     return [...page, ...found.slice(0, 3).map((e) => e.outerHTML.slice(0, 150))];
 }"""
+# Formulas whose start is out of view.
+CUT_OFF = """() => [...document.querySelectorAll("article div.math")].filter((box) =>
+    [...box.querySelectorAll("mjx-c")].some((sign) =>
+        sign.getBoundingClientRect().left < box.getBoundingClientRect().left - 1)
+).map((box) => box.textContent.slice(0, 40))"""
 # Text whose brightness is close to that of the nearest background behind it.
 FAINT = """() => {
     const parts = (colour) => colour.match(/[\\d.]+/g).map(Number);
@@ -120,6 +125,7 @@ def test_a_page_is_whole(page, site, name):
         page.emulate_media(color_scheme=scheme)
         expect(page.locator("html")).to_have_attribute("data-theme", scheme)
         assert not page.evaluate(TOO_WIDE)
+        assert not page.evaluate(CUT_OFF)
         assert not page.evaluate(FAINT)
 
     if name.startswith("notebooks/"):

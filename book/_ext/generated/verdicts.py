@@ -11,7 +11,7 @@ from icml25.harness import pages
 
 VERDICTS = ("supported", "not supported", "inconclusive", "untested")
 KINDS_OF_NOTE = {
-    "differs": "The code and the paper say different things",
+    "differs": "The code and its description disagree",
     "slip": "What looks like a slip in the code",
     "protocol": "A choice in the code that changes what a comparison shows",
     "missing": "A part that is not in the released code",
@@ -92,7 +92,7 @@ def unsettled() -> Iterator[str]:
     )
     yield (
         f"Of the {len(open_)} inconclusive claims, {failed or 'none'} had a control that failed. "
-        f"In {len(open_) - failed}, the interval lies on both sides of the threshold."
+        f"{'The others' if failed else 'All'} have an interval that straddles the threshold."
     )
 
 
