@@ -66,3 +66,11 @@ def test_the_public_api_is_named_and_documented(slug):
     package = importlib.import_module(papers.load_study(slug).package)
     assert package.__all__
     assert all(getattr(package, name).__doc__ for name in package.__all__)
+
+
+@pytest.mark.parametrize("slug", papers.slugs())
+def test_every_paper_has_the_same_parts(slug):
+    package = papers.load_study(slug).package
+    for name in ("method", "experiments", "study", "figures", "own_data"):
+        assert f"{package}.{name}" in MODULES
+    assert (paths.ROOT / f"tests/papers/test_{part(package, 2)}.py").is_file()

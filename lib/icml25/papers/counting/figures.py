@@ -27,6 +27,7 @@ from icml25.plotting import (
     VARIANT,
     figure,
     legend_below,
+    shade,
 )
 
 STYLES = {  # blue for a relation, orange for an inventory
@@ -179,7 +180,7 @@ def mechanisms(results: Results) -> Figure:
         spread = [np.quantile(paid[k == count], [0.1, 0.5, 0.9]) for count in range(1, L)]
         low, middle, high = np.transpose(spread)
         left.plot(range(1, L), middle, "^--", color=METHOD, lw=1)
-        left.fill_between(range(1, L), low, high, color=METHOD, alpha=0.12, lw=0)
+        shade(left, range(1, L), low, high, METHOD)
     left.set(title="bos+sftm, p = 4: a line a seed", xlabel="Count, k", ylabel="Attention to BOS")
     for variant in VARIANTS:
         kept = 100 * results.select("phases", variant=variant).stack("by_rank")
@@ -234,4 +235,4 @@ def luck(results: Results) -> Figure:
 def _band(ax: Any, x: Any, middle: Any, low: Any, high: Any, variant: str) -> None:
     colour, style = STYLES[variant]
     ax.plot(x, middle, style, color=colour, label=variant, ms=3.5)
-    ax.fill_between(x, low, high, color=colour, alpha=0.12, lw=0)
+    shade(ax, x, low, high, colour)
