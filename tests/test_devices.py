@@ -11,10 +11,17 @@ import torch
 
 from icml25 import papers
 from icml25.harness import machine, pool, sharing
+from icml25.harness.fingerprint import covered_modules, imports
 from pretend_gpu import PretendGPU
 
-# arena-hard's quick judge is a plain function. The others have no network.
-WITHOUT_TORCH = {"arena-hard", "mnar-transfer", "online-conformal", "quantum-mapf", "scaling-laws"}
+
+def uses_torch(slug):
+    modules = covered_modules(papers.load_study(slug).package)
+    return any("torch" in imports(*module) for module in modules.items())
+
+
+# arena-hard's quick judge is a plain function.
+WITH_TORCH = [slug for slug in papers.slugs() if uses_torch(slug) and slug != "arena-hard"]
 
 
 @pytest.mark.parametrize(
@@ -62,5 +69,4 @@ def test_every_quick_study_runs_on_a_pretend_gpu():
 
 
 if __name__ == "__main__":
-    slugs = [slug for slug in papers.slugs() if slug not in WITHOUT_TORCH]
-    print(json.dumps({slug: operations_on_the_gpu(slug) for slug in slugs}))
+    print(json.dumps({slug: operations_on_the_gpu(slug) for slug in WITH_TORCH}))
