@@ -5,15 +5,20 @@ BENCH := .venv-bench
 # Two processes of one thread each.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
 
-.PHONY: reproduce test check lint book browser lab bench constraints
-.NOTPARALLEL:
+.PHONY: reproduce test nbval check lint book browser lab bench constraints
 
-reproduce: .venv/.notebooks .venv/.models
+reproduce: .venv/.notebooks,models
 	$(BIN)/icml25 run --all --profile quick --out runs/quick
 
-test: lint book browser
+# The dev extra includes the book's. Tests are dealt out one at a time, since a few take minutes.
+test: .venv/.dev
+	touch .venv/.book
+	$(BIN)/python -m compileall -q lib
+	$(MAKE) --jobs 2 lint nbval book browser
+	$(PYTEST) --dist load --maxschedchunk 1
+
+nbval: .venv/.dev
 	$(PYTEST) --dist loadscope --nbval --nbval-current-env notebooks/*.ipynb
-	$(PYTEST) --dist worksteal
 
 check: lint
 	$(PYTEST) --dist worksteal -m "not slow"

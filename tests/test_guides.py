@@ -70,8 +70,7 @@ class Project(Sandbox):
         (root / "benchmarks").symlink_to(paths.ROOT / "benchmarks")
         (root / ".venv").mkdir()
         (root / ".venv/bin").symlink_to(tools := Path(sys.executable).parent)
-        for extra in ("notebooks", "models"):
-            (root / ".venv" / f".{extra}").touch()
+        (root / ".venv/.notebooks,models").touch()  # or make would install them
         self.env["PATH"] = f"{tools}{os.pathsep}{self.env['PATH']}"
         self.env.pop("MAKEFLAGS", None)
 
