@@ -17,6 +17,8 @@ from icml25.harness import paths
 
 TOY = Path(__file__).with_name("toy")
 PATIENCE = 300  # seconds before a test calls it a hang
+JUPYTER = ["IPython", "ipykernel", "jupyter_client", "jupytext"]
+JUPYTER += ["nbclient", "nbconvert", "nbformat", "papermill"]
 
 
 def wait_until(condition, what):

@@ -13,6 +13,7 @@ from icml25.harness import paths
 from icml25.papers.arena_hard import simulation
 from icml25.papers.online_conformal import streams
 from icml25.papers.scaling_laws import families
+from sandbox import JUPYTER
 
 
 @pytest.fixture
@@ -89,15 +90,10 @@ def test_help_loads_no_heavy_library():
     assert not loaded_after("import icml25.cli") & {"numpy", "pandas", "matplotlib"}
 
 
-def remove_jupyter(sandbox):
-    jupyter = "IPython ipykernel jupyter_client jupytext nbclient nbconvert nbformat papermill"
-    block = f"import sys\nsys.modules.update(dict.fromkeys({jupyter.split()}))\n"
-    (sandbox.root / "lib/sitecustomize.py").write_text(block)
-
-
 @pytest.mark.slow
 def test_no_notebook_needs_no_jupyter(sandbox):
-    remove_jupyter(sandbox)
+    block = f"import sys\nsys.modules.update(dict.fromkeys({JUPYTER}))\n"
+    (sandbox.root / "lib/sitecustomize.py").write_text(block)
     refusal = sandbox.run("run", "toy", status=2)
     assert "--no-notebook" in refusal
     assert f'{sys.executable} -m pip install "icml25[notebooks]"' in refusal
@@ -145,18 +141,6 @@ def test_the_notebook_runs_in_this_interpreter_whatever_kernels_are_installed(sa
     links = re.findall(r'href="(toy/[^"]+)"', index)
     assert len(links) == 4
     assert all((sandbox.root / out / link).is_file() for link in links)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("slug", papers.slugs())
-def test_a_quick_chapter_runs_and_does_not_depend_on_the_number_of_workers(sandbox, slug):
-    sandbox.run("run", slug, "--workers", 1, "--out", 1)
-    remove_jupyter(sandbox)
-    sandbox.run("run", slug, "--workers", 2, "--out", 2, "--no-notebook")
-    assert (sandbox.root / "1" / slug / "notebook.ipynb").is_file()
-    one, two = f"1/{slug}", f"2/{slug}"
-    pd.testing.assert_frame_equal(sandbox.trials(one), sandbox.trials(two), check_exact=True)
-    assert sandbox.report(one)["claims"] == sandbox.report(two)["claims"]
 
 
 @pytest.mark.slow

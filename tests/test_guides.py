@@ -1,7 +1,7 @@
 """Every command and code block of the README and the book's prose pages is run here.
 
 They run in a copy of the project in which a toy stands in for each paper that they name. So this
-checks that each command works as written. The real papers are run by `test_cli.py`.
+checks that each command works as written. The real papers are run by `test_quick_studies.py`.
 """
 
 import os
