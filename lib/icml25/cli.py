@@ -1,5 +1,7 @@
 """The `icml25` command. Its imports wait until a command runs, so that `--help` is instant."""
 
+import atexit
+import gc
 import io
 import json
 import signal
@@ -143,6 +145,7 @@ def fetch(slugs: Slugs = None, every: Every = False) -> None:
 def main() -> None:
     """Run the command. Exit 0 if everything ran, 1 if something failed, 2 for bad input."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
+    atexit.register(gc.freeze)  # the last collection takes a second once PyTorch is loaded
     warnings.showwarning = lambda message, *_, **__: _complain(f"Warning: {message}")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -1,5 +1,7 @@
 """Running trials in local worker processes, one thread each."""
 
+import atexit
+import gc
 import os
 import signal
 import threading
@@ -116,6 +118,7 @@ def compute(trial: Trial) -> Result:
 
 def _start_worker(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent hears Ctrl-C, and ends the workers
+    atexit.register(gc.freeze)  # the last collection takes a second once PyTorch is loaded
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
 
 
