@@ -1,6 +1,9 @@
+import gc
 import hashlib
 import sys
+import time
 import types
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -75,3 +78,14 @@ def test_new_and_changed_modules_count_and_figures_do_not(tmp_path, monkeypatch)
     first = after_writing("method.py", "x = 1")
     assert after_writing("figures.py", "y = 1") == first
     assert len({first, after_writing("method.py", "x = 2"), after_writing("more.py", "")}) == 3
+
+
+def test_threads_can_parse_at_once():
+    source = "x = [" + "(1, [2, {3: y}])," * 500 + "]"
+    gc.callbacks.append(switch := lambda *_: time.sleep(1e-4))  # as a finaliser may
+    try:
+        with ThreadPoolExecutor(4) as threads:
+            found = set(threads.map(canonical, [source] * 8))
+    finally:
+        gc.callbacks.remove(switch)
+    assert found == {canonical(source)}

@@ -9,6 +9,7 @@ import ast
 import hashlib
 import importlib.util
 import sys
+import threading
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -18,6 +19,7 @@ SHARED_PACKAGES = ("icml25.data", "icml25.nn")
 LIBRARY = Path(__file__).parents[2]
 
 _HAS_DOCSTRING = ast.Module, ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef
+_parsing = threading.Lock()  # two threads in `ast.parse` can crash Python 3.11 (CPython gh-106905)
 
 
 def fingerprint(package: str) -> str:
@@ -60,7 +62,7 @@ def covered_modules(package: str) -> dict[str, Path]:
 def imports(module: str, path: Path) -> Iterator[str]:
     """Every dotted name that the module imports, at any depth, with its parent packages."""
     package = module if path.stem == "__init__" else module.rpartition(".")[0]
-    for node in ast.walk(ast.parse(path.read_bytes())):
+    for node in ast.walk(_parse(path.read_bytes())):
         if isinstance(node, ast.Import):
             names = [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
@@ -75,7 +77,12 @@ def imports(module: str, path: Path) -> Iterator[str]:
 @cache
 def canonical(source: bytes) -> str:
     """Python source reduced to what it does."""
-    return _dump(ast.parse(source))
+    return _dump(_parse(source))
+
+
+def _parse(source: bytes) -> ast.Module:
+    with _parsing:
+        return ast.parse(source)
 
 
 def _source(module: str) -> Path | None:
