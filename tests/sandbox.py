@@ -35,6 +35,8 @@ class Sandbox:
             shutil.copytree(paths.ROOT / folder, root / folder)
         self.add_paper("toy", (TOY / "study.py").read_text())
         shutil.copy(TOY / "chapter.py", root / "notebooks" / "toy.py")
+        # jsonschema can do without this import, which would add two seconds to every notebook.
+        (root / "lib/rfc3987_syntax.py").write_text("raise ImportError")
         # SANDBOX is inherited by every descendant, which is how orphans are found.
         self.env = os.environ | {"PYTHONPATH": str(root / "lib"), "SANDBOX": str(root)}
         self.env |= {"ICML25_CACHE": str(root / "cache"), "ICML25_DATA": ""}

@@ -33,14 +33,14 @@ def exact(value: Any) -> Interval:
 
 def student(values: Any, what: str = "seeds") -> Interval:
     """The mean of one value a seed, by Student's t. To pair two arms, pass their differences."""
-    from scipy import stats
+    from scipy.special import stdtrit  # scipy.stats takes a second to import
 
     sample = np.asarray(values, dtype=float)
     if len(sample) < 2:
         raise Untested(f"An interval needs at least two {what}.")
     with np.errstate(invalid="ignore"):
         mean = float(sample.mean())
-        half = float(stats.t.ppf(0.975, len(sample) - 1) * sample.std(ddof=1) / len(sample) ** 0.5)
+        half = float(stdtrit(len(sample) - 1, 0.975) * sample.std(ddof=1) / len(sample) ** 0.5)
     return Interval(mean, mean - half, mean + half, f"Student's t over {len(sample)} {what}")
 
 
