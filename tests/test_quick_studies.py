@@ -35,9 +35,10 @@ def backwards_without_jupyter(slug, out):
 @pytest.mark.slow
 @pytest.mark.parametrize("slug", papers.slugs())
 def test_a_quick_chapter_runs_and_its_trials_repeat_in_another_order(sandbox, veteran, slug):
-    sandbox.run("run", slug, "--workers", 1, "--out", 1)
+    sandbox.run("run", slug, "--workers", 2, "--out", 1)
     assert (sandbox.root / "1" / slug / "notebook.ipynb").is_file()
     veteran.submit(backwards_without_jupyter, slug, sandbox.root / "2").result(PATIENCE)
     one, two = f"1/{slug}", f"2/{slug}"
+    assert sandbox.report(two)["trials"]["computed"] == 0  # all came from the backward pass
     pd.testing.assert_frame_equal(sandbox.trials(one), sandbox.trials(two), check_exact=True)
     assert sandbox.report(one)["claims"] == sandbox.report(two)["claims"]
