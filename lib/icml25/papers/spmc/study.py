@@ -38,16 +38,14 @@ class Settings:
     """What `--set` may change.
 
     `images` is `fashion` or `digits`. In the authors' experiment the clients share `size` of them,
-    and train for `epochs` in each of `rounds`. `euclidean` adds an arm with that score.
-    It runs on the first `benchmark_seeds` of the seeds. Our toy has its own size and rounds, and
-    runs with each number of `poisoned` clients.
+    and train for `epochs` in each of `rounds`. It runs on the first `benchmark_seeds` of the seeds.
+    Our toy has its own size and rounds, and runs with each number of `poisoned` clients.
     """
 
     images: str = "fashion"
     size: int = 54_000
     rounds: int = 50
     epochs: int = 10
-    euclidean: bool = False
     benchmark_seeds: int = 1
     dense_size: int = 2000
     dense_rounds: int = 30
@@ -70,8 +68,7 @@ def trials(settings: Settings, seeds: Sequence[int]) -> Iterator[Trial]:
     files = images.files(settings.images)
     common: dict[str, Any] = {"images": settings.images, "epochs": settings.epochs}
     sizes = {"size": settings.size, "rounds": settings.rounds}
-    arms = [arm for name, arm in ARMS.items() if settings.euclidean or name != "Euclidean"]
-    for arm, seed in product(arms, seeds[: settings.benchmark_seeds]):
+    for arm, seed in product(ARMS.values(), seeds[: settings.benchmark_seeds]):
         yield Trial(experiments.benchmark, common | sizes | arm, seed, files)
     common |= {"size": settings.dense_size, "rounds": settings.dense_rounds}
     swept = product(("SPMC", *BASELINES), settings.poisoned)
@@ -251,9 +248,9 @@ CLAIMS = (
 STUDY = Study(
     title="SPMC: Self-Purifying Federated Backdoor Defense via Margin Contribution",
     profiles={
-        "quick": Profile(Settings("digits", 1000, 2, 2, True, 1, 400, 3, (3,)), seeds=2),
+        "quick": Profile(Settings("digits", 1000, 2, 2, 1, 400, 3, (3,)), seeds=2),
         "full": Profile(Settings(), seeds=5),
-        "large": Profile(Settings(euclidean=True, benchmark_seeds=5), seeds=5),
+        "large": Profile(Settings(benchmark_seeds=5), seeds=5),
     },
     trials=trials,
     claims=CLAIMS,
