@@ -26,7 +26,8 @@ class Settings:
 
     `task` is `cube`, which needs MuJoCo, or `stand-in`, which does without it. Its data set
     has `episodes`, and each checkpoint plays `tests`. An agent has four layers of `width`, or of
-    its published width if that is less, and makes `steps` updates.
+    its published width if that is less, and makes `steps` updates. BC, the cheap control, has
+    `bc_seeds` more seeds than the other agents.
     """
 
     task: str = CUBE
@@ -34,12 +35,14 @@ class Settings:
     width: int = 256
     steps: int = 100_000
     tests: int = 50
+    bc_seeds: int = 2
     maze_steps: int = 6000
     bandit_steps: int = 1500
 
     def __post_init__(self) -> None:
         one_of("task", self.task, tuple(TASKS))
         whole_number("episodes", self.episodes, 1, 10_000)
+        whole_number("bc_seeds", self.bc_seeds, 0, 100)
         for name in ("width", "steps", "tests", "maze_steps", "bandit_steps"):
             whole_number(name, getattr(self, name), 1)
 
@@ -62,10 +65,11 @@ def trials(settings: Settings, seeds: Sequence[int]) -> Iterator[Trial]:
 
     common = data | {"width": settings.width, "steps": settings.steps, "tests": settings.tests}
     tests = []
-    for name in ARMS:
+    further = range(max(seeds) + 1, max(seeds) + 1 + settings.bc_seeds)
+    for name, group in [*((name, seeds) for name in ARMS), (BC, further)]:
         arms = [(experiments.success, common | {"name": name, "tenth": k}) for k in CHECKPOINTS]
-        tests.append(list(stacked_trials(arms, seeds)))
-    yield from (each[0] for each in tests)  # these train, while other workers take the lessons
+        tests.append(list(stacked_trials(arms, group)))
+    yield from (trial for each in tests for trial in each[:1])  # these train, beside the lessons
     yield from _lessons(settings, seeds)
     yield from (trial for each in reversed(tests) for trial in each[1:])
 
@@ -184,7 +188,8 @@ CLAIMS = (
         published="Success 97 ± 2%, against IQL's 85 ± 8%",
         published_value=97.0,
         rule="On data made by OGBench's recipe, at the paper's α, the mean success of the last "
-        "three checkpoints is from 90 to 104%. As controls, IQL's is above 50% and BC's below 25%.",
+        "three checkpoints is from 90 to 104%. As controls, IQL's is above 50% and BC's below 25%. "
+        "BC has two more seeds than the others, and all of its seeds count.",
         unit="%",
         data="synthetic",
         test=_succeeds,
@@ -223,7 +228,7 @@ CLAIMS = (
 STUDY = Study(
     title="Flow Q-Learning",
     profiles={
-        "quick": Profile(Settings(STAND_IN, 2, 16, 2, 2, maze_steps=2, bandit_steps=20), seeds=1),
+        "quick": Profile(Settings(STAND_IN, 2, 16, 2, 2, 0, 2, 20), seeds=1),
         "full": Profile(Settings(), seeds=4),
         "large": Profile(Settings(width=512, steps=1_000_000), seeds=8),
     },
