@@ -1,6 +1,7 @@
 """Two encoders. Each returns a skip for every level, finest first, at half the size of the last."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -36,17 +37,14 @@ class Encoder(nn.ModuleList):
 
 
 class TransformerLevel(nn.Module):
-    """Overlapping patches become tokens, which attend to the whole image and pass through an MLP.
+    """`embed` makes tokens, which attend to the whole image and pass through an MLP.
 
     Keys and values are averaged over cells of `pool` tokens a side, to keep attention cheap.
     """
 
-    def __init__(self, dims: int, inputs: int, width: int, pool: int) -> None:
+    def __init__(self, dims: int, embed: nn.Module, width: int, pool: int) -> None:
         super().__init__()
-        self.dims, self.pool = dims, pool
-        self.embed = nn.Sequential(
-            CONV[dims](inputs, width, 3, 2, 1, bias=False), NORM[dims](width)
-        )
+        self.dims, self.embed, self.pool = dims, embed, pool
         self.before, self.after = nn.LayerNorm(width), nn.LayerNorm(width)
         self.gains = nn.Parameter(torch.full((2, width), FIRST_GAIN))
         self.query, self.key, self.value, self.out = (nn.Linear(width, width) for _ in range(4))
@@ -73,8 +71,14 @@ def convolutional(dims: int, channels: int, widths: Sequence[int]) -> Encoder:
 
 def transformer(dims: int, channels: int, widths: Sequence[int]) -> Encoder:
     """A convolutional stem at full size, and then a Transformer layer at each level."""
-    levels = [
-        TransformerLevel(dims, widths[level - 1], widths[level], 2 ** max(KEY_LEVEL - level, 0))
-        for level in range(1, len(widths))
-    ]
+    levels = []
+    for level, (inputs, width) in enumerate(pairwise(widths), start=1):
+        embed = nn.Sequential(CONV[dims](inputs, width, 3, 2, 1, bias=False), NORM[dims](width))
+        levels.append(TransformerLevel(dims, embed, width, 2 ** max(KEY_LEVEL - level, 0)))
     return Encoder([block(dims, channels, widths[0]), *levels])
+
+
+def transformer_f(dims: int, width: int) -> nn.Module:
+    """The decoder's f for a Transformer: a layer of the encoder's kind that keeps the size."""
+    embed = CONV[dims](width, width, 3, padding=1)
+    return nn.Sequential(TransformerLevel(dims, embed, width, 2 ** (KEY_LEVEL + 1)), nn.ReLU())

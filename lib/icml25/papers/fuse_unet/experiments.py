@@ -1,129 +1,135 @@
-"""The study's trials."""
+"""The study's trials: cross-validation on hearts, what each network costs, the solver's order."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
 from icml25.harness import machine
 from icml25.harness.trials import Outcome
-from icml25.papers.fuse_unet import networks, theory, training, volumes
+from icml25.papers.fuse_unet import data, networks, theory, training
+from icml25.papers.fuse_unet.data import CLASSES, PATCH, Volume
 from icml25.papers.fuse_unet.method import HISTORIES, FuseDecoder
 from icml25.papers.fuse_unet.networks import Network
-from icml25.papers.fuse_unet.volumes import CLASSES, Volume
+from icml25.papers.fuse_unet.skips import resize
 
-PATCH = {2: (48, 32), 3: (16, 48, 32)}
-BATCH = {2: 8, 3: 2}
+BATCH = 8
+WIDEST = 10  # times the finest level's channels, as in nnU-Net's 32 to 320
+INPUT = {2: (64, 64), 3: (16, 64, 64)}  # on which operations are counted
 CURVE = 20  # the points kept of a curve of the loss
 
 
+class Halved(nn.Module):
+    """A network that sees a slice at half size. Its logits are enlarged to meet the labels."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.pool, self.network = nn.AvgPool2d(2), network
+
+    def forward(self, x: Tensor) -> Tensor:
+        return resize(self.network(self.pool(x)), x.shape[2:])
+
+
+def _turned(batches: Iterator[tuple[Tensor, Tensor]]) -> Iterator[tuple[Tensor, Tensor]]:
+    """Each batch with the eight symmetries of a square, one a patch."""
+
+    def turn(batch: Tensor) -> Tensor:
+        mirrored = (patch.mT if k // 4 % 2 else patch for k, patch in enumerate(batch))
+        return torch.stack([patch.rot90(k, (-2, -1)) for k, patch in enumerate(mirrored)])
+
+    return ((turn(x), turn(y)) for x, y in batches)
+
+
 def trained(
-    train: Sequence[Volume],
+    scans: str,
     encoder: str,
     decoder: str,
     *,
+    width: int,
     steps: int,
+    optimiser: str,
     rate: float,
-    dims: int = 2,
-    width: int = 8,
     seed: int = 0,
     device: str = "cpu",
-) -> tuple[Network, np.ndarray]:
-    """A trained network and its losses. One seed gives every decoder the same batches."""
-    network = networks.build(encoder, decoder, dims, 1, CLASSES, width, seed).to(device)
+) -> tuple[Halved, np.ndarray]:
+    """A network trained on a seed's fold, and its losses. Every decoder gets the same batches."""
+    train, _ = data.split(scans, seed)
+    network = Halved(networks.build(encoder, decoder, 2, 1, CLASSES, width, seed, WIDEST))
     images = [training.standardise(volume.image[..., None]) for volume in train]
     masks = [torch.from_numpy(volume.mask) for volume in train]
-    batches = training.patches(images, masks, PATCH[dims], BATCH[dims], seed)
-    return network, training.fit(network, batches, dims, steps, rate)
+    batches = _turned(training.patches(images, masks, PATCH[scans], BATCH, seed))
+    return network, training.fit(network.to(device), batches, 2, steps, rate, optimiser=optimiser)
 
 
-def segment(network: Network, volume: Volume, dims: int = 2) -> np.ndarray:
+def segment(network: Halved, volume: Volume, patch: Sequence[int]) -> np.ndarray:
     """The labels that a network gives to a whole volume."""
-    image = training.standardise(volume.image[..., None])
-    return training.predict(network, image, PATCH[dims], CLASSES).astype(np.uint8)
+    return training.predict(network, training.standardise(volume.image[..., None]), patch, CLASSES)
 
 
 def scores(predicted: np.ndarray, volume: Volume) -> list[float]:
-    """The Dice scores of the anterior and the posterior part, over a whole volume."""
-    return [training.dice(predicted, volume.mask, label) for label in range(1, CLASSES)]
+    """The Dice score of each part over a whole volume, in %."""
+    return [100 * training.dice(predicted, volume.mask, label) for label in range(1, CLASSES)]
 
 
 @torch.no_grad()
-def stages(network: Network, volume: Volume) -> np.ndarray:
+def stages(halved: Halved, volume: Volume, patch: tuple[int, ...]) -> np.ndarray:
     """The memory on a volume's showpiece, as [stage, channel, row, column]."""
-    assert isinstance(network.decoder, FuseDecoder)
-    image = training.standardise(volume.image[..., None])[:, *volumes.showpiece(volume, PATCH[2])]
-    x = training.pad(image, PATCH[2])[None].to(next(network.parameters()).device)
-    memories = torch.cat(network.decoder.memories(network.encoder(x)))
-    return memories[..., : image.shape[1], : image.shape[2]].cpu().numpy()
+    encoder, decoder = halved.network.encoder, halved.network.decoder
+    assert isinstance(decoder, FuseDecoder)
+    image = training.standardise(volume.image[..., None])[:, *data.showpiece(volume, patch)]
+    x = halved.pool(image[None]).to(next(halved.parameters()).device)
+    return torch.cat(decoder.memories(encoder(x))).cpu().numpy()
 
 
 def segmentation(
     scans: str,
-    dims: int,
     encoder: str,
     decoder: str,
     width: int,
     steps: int,
+    optimiser: str,
     rate: float,
     seed: int,
 ) -> Outcome:
-    """Train one network, and score it on each volume of the subjects that the seed holds out."""
-    train, test = volumes.split(scans, seed)
+    """Train one network, and score it on the seed's held-out patients."""
     network, losses = trained(
-        train,
+        scans,
         encoder,
         decoder,
-        steps=steps,
-        rate=rate,
-        dims=dims,
         width=width,
+        steps=steps,
+        optimiser=optimiser,
+        rate=rate,
         seed=seed,
         device=machine.device(),
     )
-    masks = [segment(network, volume, dims) for volume in test]
+    test, patch = data.split(scans, seed)[1], PATCH[scans]
+    masks = [segment(network, volume, patch) for volume in test]
     dice = np.array([scores(mask, volume) for mask, volume in zip(masks, test, strict=True)])
     arrays = {
-        "dice": dice,
-        "numbers": np.array([volume.number for volume in test]),
+        "dice": dice.reshape(-1, 2, CLASSES - 1),  # [patient, volume, part]
         "loss": np.array([part.mean() for part in np.array_split(losses, min(CURVE, steps))]),
-        "slice": masks[0][volumes.showpiece(test[0], PATCH[2])],
+        "slice": masks[0][data.showpiece(test[0], patch)],
     }
-    if (dims, encoder, decoder, seed) == (2, "convolutional", "fuse", 0):
-        arrays["memory"] = stages(network, test[0]).astype(np.float16)
-    if dims == 3:
-        arrays["volume"] = masks[0]
-    anterior, posterior = dice.mean(axis=0)
-    return Outcome({"dice": dice.mean(), "anterior": anterior, "posterior": posterior}, arrays)
+    if (encoder, decoder, seed) == ("convolutional", "fuse", 0):
+        arrays["memory"] = stages(network, test[0], patch).astype(np.float16)
+    return Outcome({"dice": dice.mean()}, arrays)
 
 
 def cost(dims: int, encoder: str, decoder: str, width: int) -> Outcome:
     """A network's parameters, and its operations on one patch."""
-    return Outcome(networks.costs(encoder, decoder, PATCH[dims], width))
+    network = networks.build(encoder, decoder, dims, 1, CLASSES, width, 0, WIDEST)
+    return Outcome(networks.costs(network, INPUT[dims]))
 
 
 def backdrop(scans: str, seed: int) -> Outcome:
     """The picture that figures draw a seed's masks on: one slice, in 8 bits, with its labels."""
-    volume = volumes.split(scans, seed)[1][0]
-    where = volumes.showpiece(volume, PATCH[2])
+    volume = data.split(scans, seed)[1][0]
+    where = data.showpiece(volume, PATCH[scans])
     low, high = np.percentile(volume.image[where], [0.5, 99])
     grey = np.interp(volume.image[where], [low, high], [0, 255]).astype(np.uint8)
-    return Outcome({"number": volume.number}, {"grey": grey, "truth": volume.mask[where]})
-
-
-def twins(scans: str) -> Outcome:
-    """Which volumes were cut from one scan, among all pairs, and whether `subject` joins them."""
-    loaded = volumes.load(scans)
-    steps = np.array([volumes.grey_step(volume.image) for volume in loaded])
-    pairs = volumes.same_scan(steps)
-    metrics = {
-        "volumes": len(loaded),
-        "subjects": len({volume.subject for volume in loaded}),
-        "pairs": len(pairs),
-        "parted": sum(loaded[a].subject != loaded[b].subject for a, b in pairs),
-    }
-    numbers = np.array([volume.number for volume in loaded])
-    return Outcome(metrics, {"numbers": numbers, "steps": steps, "pairs": pairs})
+    return Outcome({"patient": volume.patient}, {"grey": grey, "truth": volume.mask[where]})
 
 
 def convergence() -> Outcome:

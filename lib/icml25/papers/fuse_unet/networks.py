@@ -11,7 +11,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from icml25.nn.seeding import seeded
 from icml25.papers.fuse_unet import baselines, encoders
-from icml25.papers.fuse_unet.method import FuseDecoder
+from icml25.papers.fuse_unet.method import FuseDecoder, memory_channels
 
 LEVELS = 5
 STRIDE = 2 ** (LEVELS - 1)
@@ -23,8 +23,9 @@ DECODERS: dict[str, Callable[[Sequence[int], int, int], nn.Module]] = {
     "fuse": lambda skips, classes, _: FuseDecoder(skips, classes),
     "released": lambda skips, classes, _: FuseDecoder(skips, classes, history="released"),
     "order1": lambda skips, classes, _: FuseDecoder(skips, classes, order=1),
-    "order2": lambda skips, classes, _: FuseDecoder(skips, classes, order=2),
-    "order3": lambda skips, classes, _: FuseDecoder(skips, classes, order=3),
+    "suited": lambda skips, classes, dims: FuseDecoder(
+        skips, classes, f=encoders.transformer_f(dims, memory_channels(classes))
+    ),
     "sum": lambda skips, classes, _: baselines.SumDecoder(skips, classes),
     "finest": lambda skips, classes, _: baselines.OneSkip(skips, classes, 0),
     "deepest": lambda skips, classes, _: baselines.OneSkip(skips, classes, -1),
@@ -35,10 +36,17 @@ class Network(nn.Module):
     """An encoder and a decoder. Each side of its input must be a multiple of 16."""
 
     def __init__(
-        self, encoder: str, decoder: str, dims: int, channels: int, classes: int, width: float
+        self,
+        encoder: str,
+        decoder: str,
+        dims: int,
+        channels: int,
+        classes: int,
+        width: float,
+        widest: int,
     ) -> None:
         super().__init__()
-        widths = [max(round(width * 2**level), 1) for level in range(LEVELS)]
+        widths = [max(round(width * min(2**level, widest)), 1) for level in range(LEVELS)]
         self.encoder = ENCODERS[encoder](dims, channels, widths)
         self.decoder = DECODERS[decoder](widths, classes, dims)
 
@@ -47,24 +55,33 @@ class Network(nn.Module):
 
 
 def build(
-    encoder: str, decoder: str, dims: int, channels: int, classes: int, width: int, seed: int
+    encoder: str,
+    decoder: str,
+    dims: int,
+    channels: int,
+    classes: int,
+    width: int,
+    seed: int,
+    widest: int = STRIDE,
 ) -> Network:
     """A new network on the CPU. For one seed, an encoder starts the same under every decoder.
 
-    The finest level has `width` channels, and each next one twice as many. But `narrow` is a whole
-    U-Net, thinned until it has as many parameters as the network with the multistep decoder.
+    The finest level has `width` channels, and each next one twice as many, up to `widest` times
+    the first. But `narrow` is a whole U-Net, thinned until it has FuseUNet's number of parameters.
     """
     sizes = dims, channels, classes
     with seeded(0):  # the search builds networks of its own
-        chosen = _narrowed(encoder, *sizes, width) if decoder == "narrow" else width
+        chosen = _narrowed(encoder, *sizes, width, widest) if decoder == "narrow" else width
     with seeded(seed):
-        return Network(encoder, decoder, *sizes, chosen)
+        return Network(encoder, decoder, *sizes, chosen, widest)
 
 
 @cache
-def _narrowed(encoder: str, dims: int, channels: int, classes: int, width: int) -> float:
+def _narrowed(
+    encoder: str, dims: int, channels: int, classes: int, width: int, widest: int
+) -> float:
     def count(decoder: str, width: float) -> int:
-        return parameters(Network(encoder, decoder, dims, channels, classes, width))
+        return parameters(Network(encoder, decoder, dims, channels, classes, width, widest))
 
     target, low, high = count("fuse", width), 0.0, float(width)
     for _ in range(8):
@@ -98,9 +115,9 @@ def operations(module: nn.Module, x: Any) -> int:
 
 
 @torch.no_grad()
-def costs(encoder: str, decoder: str, patch: Sequence[int], width: int) -> dict[str, int]:
-    """Each half's parameters, and its operations on one grey `patch` with three classes."""
-    network = build(encoder, decoder, len(patch), 1, 3, width, seed=0).eval()
+def costs(network: Network, patch: Sequence[int]) -> dict[str, int]:
+    """Each half's parameters, and its operations on one grey `patch`."""
+    network.eval()
     x = torch.zeros(1, 1, *patch)
     return {
         "encoder_parameters": parameters(network.encoder),

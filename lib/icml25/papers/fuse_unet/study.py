@@ -7,17 +7,26 @@ from typing import NamedTuple
 import numpy as np
 
 from icml25.data.checks import one_of, whole_number
-from icml25.harness.claims import Claim, Condition, Only, above, at_least, control, only, within
-from icml25.harness.intervals import exact, student
+from icml25.harness.claims import (
+    Claim,
+    Condition,
+    Only,
+    above,
+    at_least,
+    at_most,
+    control,
+    only,
+    within,
+)
+from icml25.harness.intervals import Interval, Untested, exact, student
 from icml25.harness.study import Pins, Profile, Study
 from icml25.harness.trials import Results, Trial
-from icml25.papers.fuse_unet import experiments, theory, volumes
+from icml25.papers.fuse_unet import data, experiments, theory
 
 
 class Arm(NamedTuple):
-    """A network: its axes of space, and its two halves."""
+    """A network's two halves."""
 
-    dims: int
     encoder: str
     decoder: str
 
@@ -26,98 +35,102 @@ class Arm(NamedTuple):
         return self._replace(decoder=decoder)
 
 
-FLAT = Arm(2, "convolutional", "fuse")
-ATTENDING = Arm(2, "transformer", "fuse")
-SOLID = Arm(3, "convolutional", "fuse")
-SETUPS = {"2D, convolutional": FLAT, "2D, Transformer": ATTENDING, "3D, convolutional": SOLID}
-
-# Each arm's learning rate: the best of 0.003, 0.01 and 0.03 on the tuning subjects, with seed 100
-# and 600 steps (250 in 3D). Orders 2 and 3 and the released history take that of order 4.
-RATES = {
-    FLAT: 0.01,
-    FLAT.using("unet"): 0.003,
-    FLAT.using("narrow"): 0.01,
-    FLAT.using("sum"): 0.01,
-    FLAT.using("order1"): 0.01,
-    FLAT.using("order2"): 0.01,
-    FLAT.using("order3"): 0.01,
-    FLAT.using("released"): 0.01,
-    ATTENDING: 0.01,
-    ATTENDING.using("unet"): 0.003,
-    ATTENDING.using("sum"): 0.003,
-    SOLID: 0.03,
-    SOLID.using("unet"): 0.003,
+FUSE, UNET = Arm("convolutional", "fuse"), Arm("convolutional", "unet")
+ATTENDING = Arm("transformer", "suited")
+RECIPES = {
+    UNET: ("sgd", 0.01),  # nnU-Net's optimiser, at the rates of Table 7
+    FUSE: ("sgd", 0.03),
+    FUSE.using("order1"): ("sgd", 0.03),
+    FUSE.using("sum"): ("sgd", 0.03),
+    UNET.using("narrow"): ("sgd", 0.01),
+    ATTENDING: ("adamw", 0.006),  # twice the backbone's rate, as Table 7 has for UNETR
+    ATTENDING.using("unet"): ("adamw", 0.003),
+    ATTENDING.using("fuse"): ("adamw", 0.006),
 }
+SETUPS = {
+    "2D, convolutional": (2, FUSE),
+    "2D, Transformer": (2, ATTENDING),
+    "3D, convolutional": (3, FUSE),
+}
+PUBLISHED = {UNET: (89.96, 90.11, 94.55, 91.54), FUSE: (90.05, 90.18, 94.49, 91.57)}  # Table 3
 
 
 @dataclass(frozen=True)
 class Settings:
     """What `--set` may change.
 
-    `scans` is `hippocampus` or `phantoms`. The encoder's finest level has `width` channels. A 2D
-    network trains for `steps` steps, and a 3D one for `steps_3d`.
+    `scans` is `acdc` or `phantoms`. The encoder's finest level has `width` channels. A network
+    trains for `steps`, and a Transformer for `transformer_steps`. A seed is a fold. The headline's
+    two arms run on each, and the others on the first `side_folds`.
     """
 
-    scans: str = "hippocampus"
-    width: int = 8
-    steps: int = 1000
-    steps_3d: int = 450
+    scans: str = data.ACDC
+    width: int = 16
+    steps: int = 3000
+    transformer_steps: int = 1500
+    side_folds: int = 1
 
     def __post_init__(self) -> None:
-        one_of("scans", self.scans, volumes.SETS)
+        one_of("scans", self.scans, tuple(data.PATCH))
         whole_number("width", self.width, 2, 64)
-        whole_number("steps", self.steps, 1, 1_000_000)
-        whole_number("steps_3d", self.steps_3d, 1, 1_000_000)
+        for name in ("steps", "transformer_steps", "side_folds"):
+            whole_number(name, getattr(self, name), 1)
 
 
 def trials(settings: Settings, seeds: Sequence[int]) -> Iterator[Trial]:
-    """The exact checks, and then every arm on every seed."""
-    scans, files = {"scans": settings.scans}, volumes.files(settings.scans)
-    yield Trial(experiments.convergence, {})
-    yield Trial(experiments.twins, scans, data=files)
+    """The headline's arms on every fold, the other arms, and the exact checks."""
+    scans, files = {"scans": settings.scans}, data.files(settings.scans)
+    width, sides = {"width": settings.width}, [arm for arm in RECIPES if arm not in PUBLISHED]
+    runs = [(arm, seed) for seed in seeds for arm in PUBLISHED]
+    runs += [(arm, seed) for seed in seeds[: settings.side_folds] for arm in sides]
+    for arm, seed in runs:
+        steps = settings.transformer_steps if arm.encoder == "transformer" else settings.steps
+        recipe = {"steps": steps, "optimiser": RECIPES[arm][0], "rate": RECIPES[arm][1]}
+        yield Trial(experiments.segmentation, scans | arm._asdict() | width | recipe, seed, files)
     for seed in seeds:
         yield Trial(experiments.backdrop, scans, seed, files)
-    for arm, rate in RATES.items():
-        network = arm._asdict() | {"width": settings.width}
-        schedule = {"steps": settings.steps if arm.dims == 2 else settings.steps_3d, "rate": rate}
-        yield Trial(experiments.cost, network)
-        for seed in seeds:
-            yield Trial(experiments.segmentation, scans | network | schedule, seed, files)
+    for dims, arm in [*((2, arm) for arm in RECIPES), (3, FUSE), (3, UNET)]:
+        yield Trial(experiments.cost, {"dims": dims} | arm._asdict() | width)
+    yield Trial(experiments.convergence, {})
 
 
 def runs(results: Results, arm: Arm) -> Results:
-    """An arm's trained networks, one a seed."""
+    """An arm's trained networks, one a fold."""
     return results.select("segmentation", **arm._asdict())
 
 
 def dice(results: Results, arm: Arm) -> np.ndarray:
-    """For each seed, the mean Dice over the held-out volumes and the two parts."""
-    return results.by_seed("segmentation", "dice", **arm._asdict())
+    """[fold, patient]: the mean Dice over a patient's two volumes and three parts."""
+    return runs(results, arm).stack("dice").mean(axis=(2, 3))
 
 
 def lead(results: Results, arm: Arm, rival: str) -> np.ndarray:
-    """For each seed, an arm's Dice minus that of the `rival` decoder on the same encoder."""
-    return dice(results, arm) - dice(results, arm.using(rival))
+    """[fold, patient]: an arm's Dice minus the `rival` decoder's, on the folds that both ran."""
+    ours, theirs = dice(results, arm), dice(results, arm.using(rival))
+    return ours[: len(theirs)] - theirs[: len(ours)]
 
 
-def total(results: Results, arm: Arm, what: str) -> int:
+def over_patients(values: np.ndarray) -> Interval:
+    """The mean of [fold, patient]. From the sixth fold on, the same patients come round again."""
+    return student(values[: data.FOLDS].ravel(), "patients")
+
+
+def total(results: Results, arm: Arm, what: str, dims: int = 2) -> int:
     """The `parameters` or `operations` of a whole network."""
-    counts = results.one("cost", **arm._asdict()).metrics
+    counts = results.one("cost", dims=dims, **arm._asdict()).metrics
     return counts[f"encoder_{what}"] + counts[f"decoder_{what}"]
 
 
-def saving(results: Results, arm: Arm, what: str) -> float:
-    """The share of `parameters` or `operations` that an arm saves on the U-Net's decoder."""
-    return 1 - total(results, arm, what) / total(results, arm.using("unet"), what)
+def share(results: Results, arm: Arm, what: str, dims: int = 2) -> float:
+    """An arm's `parameters` or `operations`, over those with the U-Net's decoder."""
+    return total(results, arm, what, dims) / total(results, arm.using("unet"), what, dims)
 
 
-def _controls(results: Results, arm: Arm) -> list[Condition]:
-    learned = student(dice(results, arm.using("unet")))
-    parted = exact(results.one("twins").metrics["parted"])
-    return [
-        control(above("Dice with the U-Net's decoder", learned, 0.75)),
-        control(within("Pairs from one scan that count as two subjects", parted, 0, 0)),
-    ]
+def _control(results: Results, settings: Settings, arm: Arm, floor: float = 80) -> Condition:
+    if settings.scans != data.ACDC:
+        raise Untested("It needs ACDC, which the full profile runs.")
+    learned = over_patients(dice(results, arm.using("unet")))
+    return control(above("Dice with the U-Net's decoder", learned, floor, unit="%"))
 
 
 def _orders(results: Results, settings: Settings) -> list[Condition]:
@@ -130,29 +143,37 @@ def _orders(results: Results, settings: Settings) -> list[Condition]:
 
 def _smaller(results: Results, settings: Settings) -> list[Condition]:
     return [
-        at_least(f"Share of parameters saved: {name}", exact(saving(results, a, "parameters")), 0.3)
-        for name, a in SETUPS.items()
+        at_least(f"Share saved: {name}", exact(1 - share(results, a, "parameters", d)), 0.3)
+        for name, (d, a) in SETUPS.items()
     ]
 
 
-def _kept(results: Results, arm: Arm, margin: float) -> list[Condition]:
-    gap = student(lead(results, arm, "unet"))
+def _keeps_dice(results: Results, settings: Settings) -> list[Condition]:
+    learned, size = _control(results, settings, FUSE), share(results, FUSE, "parameters")
+    gap = over_patients(lead(results, FUSE, "unet"))
     return [
-        at_least("Dice minus that of the U-Net's decoder", gap, -margin),
-        *_controls(results, arm),
+        within("FuseUNet's Dice minus the U-Net's", gap, -0.97, 1.03),
+        at_most("FuseUNet's parameters, of the U-Net's", exact(100 * size), 55, unit="%"),
+        learned,
     ]
 
 
 def _higher_order(results: Results, settings: Settings) -> list[Condition]:
-    gap = student(lead(results, FLAT, "order1"))
-    return [above("Dice at order 4 minus Dice at order 1", gap, 0), *_controls(results, FLAT)]
+    learned, gap = _control(results, settings, FUSE), over_patients(lead(results, FUSE, "order1"))
+    return [above("Dice at order 4 minus Dice at order 1", gap, 0), learned]
 
 
-def _compared(arm: Arm, *rivals: str) -> tuple[str | Only, ...]:
-    decoders = [arm.decoder, *rivals]
-    return "twins", only("segmentation", dims=arm.dims, encoder=arm.encoder, decoder=decoders)
+def _suits_a_transformer(results: Results, settings: Settings) -> list[Condition]:
+    learned = _control(results, settings, ATTENDING, floor=70)
+    gap = over_patients(lead(results, ATTENDING, "unet"))
+    return [at_least("Dice minus that of the U-Net's decoder", gap, -2), learned]
 
 
+def _compared(arm: Arm, *rivals: str) -> Only:
+    return only("segmentation", encoder=arm.encoder, decoder=[arm.decoder, "unet", *rivals])
+
+
+ONE_FOLD = "The interval is over one fold's patients, and leaves out the chance in training."
 CLAIMS = (
     Claim(
         "FU1",
@@ -179,45 +200,7 @@ CLAIMS = (
         unit="share of parameters",
         data="synthetic",
         test=_smaller,
-        needs=(only("cost", decoder=["fuse", "unet"]),),
-    ),
-    Claim(
-        "FU3",
-        "On hippocampus slices, FuseUNet's Dice is at most 0.01 below the U-Net's.",
-        kind="ours",
-        source="Prompted by Table 3, on ACDC",
-        published="Dice 91.57% against nnU-Net's 91.54%",
-        rule="On the 2D convolutional encoder, Dice is no more than 0.01 below the U-Net's.",
-        unit="Dice",
-        data="real",
-        test=lambda results, _: _kept(results, FLAT, 0.01),
-        needs=_compared(FLAT, "unet"),
-    ),
-    Claim(
-        "FU4",
-        "On hippocampus slices, order 4 has a higher Dice than order 1.",
-        kind="ours",
-        source="Prompted by Table 11",
-        published="Dice 92.05% against 91.75%, on one fold of ACDC",
-        rule="On the 2D convolutional encoder, the paired difference in Dice is above zero.",
-        unit="Dice",
-        data="real",
-        test=_higher_order,
-        needs=_compared(FLAT, "unet", "order1"),
-    ),
-    Claim(
-        "FU5",
-        "On our Transformer encoder, with a bare ReLU in the decoder, FuseUNet's Dice is at most "
-        "0.02 below the U-Net's.",
-        kind="ours",
-        source="Prompted by the paper's run on UNETR, whose decoder is suited to the backbone",
-        published="Dice 72.6% against UNETR's 71.1%, on brain tumours",
-        rule="On the 2D Transformer encoder, Dice is no more than 0.02 below that of the U-Net's "
-        "decoder.",
-        unit="Dice",
-        data="real",
-        test=lambda results, _: _kept(results, ATTENDING, 0.02),
-        needs=_compared(ATTENDING, "unet"),
+        needs=(only("cost", decoder=["fuse", "suited", "unet"]),),
     ),
     Claim(
         "FU6",
@@ -229,20 +212,51 @@ CLAIMS = (
         source="Tables 3 and 12",
         published="Dice 91.57% against nnU-Net's 91.54%, with 14.0M parameters against 31.2M",
         published_value=0.03,
-        rule="The split is by patient, and the difference is paired over the held-out volumes.",
+        rule="Five folds, split by patient, test each of the 100 patients once. The difference is "
+        "paired over the held-out volumes, and a patient's two count as one. As a control, the "
+        "U-Net's Dice is above 80%.",
         unit="points of Dice",
         data="real",
-        test=None,
+        test=_keeps_dice,
+        needs=(_compared(FUSE), only("cost", dims=2, decoder=["fuse", "unet"])),
+    ),
+    Claim(
+        "FU7",
+        "On the first fold of ACDC, order 4 has a higher Dice than order 1.",
+        kind="result",
+        match="order",
+        source="Table 11",
+        published="Dice 92.05% against 91.75%, on one fold",
+        rule=f"The paired difference is above zero. {ONE_FOLD} The control is that of FU6.",
+        unit="points of Dice",
+        data="real",
+        test=_higher_order,
+        needs=(_compared(FUSE, "order1"),),
+    ),
+    Claim(
+        "FU8",
+        "On ACDC with our Transformer encoder, and a Transformer layer as f, FuseUNet's Dice is at "
+        "most 2 points below that of the U-Net's decoder.",
+        kind="ours",
+        source="Prompted by the paper's run on UNETR, whose f is not released",
+        published="Dice 72.6% against UNETR's 71.1%, on brain tumours",
+        rule=f"The paired difference is at least −2. {ONE_FOLD} As a control, Dice with the "
+        "U-Net's decoder is above 70%.",
+        unit="points of Dice",
+        data="real",
+        test=_suits_a_transformer,
+        needs=(_compared(ATTENDING),),
     ),
 )
 
 STUDY = Study(
     title="FuseUNet: A Multi-Scale Feature Fusion Method for U-like Networks",
     profiles={
-        "quick": Profile(Settings("phantoms", width=2, steps=3, steps_3d=1), seeds=1),
+        "quick": Profile(Settings(data.PHANTOMS, width=2, steps=3, transformer_steps=2), seeds=1),
         "full": Profile(Settings(), seeds=5),
+        "large": Profile(Settings(data.ACDC, 32, 250_000, 250_000, side_folds=5), seeds=5),
     },
     trials=trials,
     claims=CLAIMS,
-    pins=Pins({"scans": "phantoms", "steps": 2}),
+    pins=Pins({"scans": data.PHANTOMS, "steps": 2}),
 )
