@@ -1,21 +1,17 @@
-"""The ways to solve a task that the study compares, and the search that tunes each of them."""
+"""The ways to solve a task with one coil that the study compares."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
 import torch
-from scipy import optimize
 from torch import Tensor
 
 from icml25.papers.sharp import baselines, method
-from icml25.papers.sharp.degradations import fixed
 from icml25.papers.sharp.network import SIGMAS
 from icml25.papers.sharp.operators import Problem
 from icml25.papers.sharp.prior import Prior
-
-Ranges = Mapping[str, tuple[float, float]]
+from icml25.papers.sharp.scoring import Ranges
 
 
 class Arm(NamedTuple):
@@ -34,7 +30,6 @@ ARMS = {
     "pnp": Arm("pnp", "denoiser", {"sigma": SIGMAS, "share": (0.02, 1.0)}),
     "denoiser": Arm("many", "denoiser", DESCENT),
     "once": Arm("once", "restorer", {"sigma": SIGMAS}),
-    "one": Arm("one", "restorer", BLENDED),
     "sharp": Arm("many", "restorer", BLENDED),
     "self-once": Arm("once", "self-supervised", {"sigma": SIGMAS}),
     "self": Arm("many", "self-supervised", DESCENT),
@@ -69,27 +64,7 @@ def solve(
     if solver == "masks":
         family = replace(family, strength=(1, 1))
     elif (a := chosen.get("strength")) is not None:
-        family = replace(family, strength=(a if solver == "one" else 0, a))
+        family = replace(family, strength=(0, a))
     generator = torch.Generator().manual_seed(seed)
-    draw = fixed(family, start.shape, generator) if solver == "one" else family.draw
-    gradient = method.prior_gradient(R, draw, sigma, generator)
+    gradient = method.prior_gradient(R, family.draw, sigma, generator)
     return method.descend(start, problem.gradient, gradient, chosen["weight"], steps)
-
-
-def tune(
-    score: Callable[[dict[str, float]], float], ranges: Ranges, tries: int
-) -> dict[str, float]:
-    """The best of at most `tries` settings, by a search that fits quadratics on a log scale."""
-    low, high = np.log(list(ranges.values())).T
-    tried = []
-
-    def cost(point: np.ndarray) -> float:
-        values = np.exp(low + (high - low) * point)
-        chosen = {name: float(f"{value:.3g}") for name, value in zip(ranges, values, strict=True)}
-        tried.append((score(chosen), chosen))
-        return -tried[-1][0]
-
-    middle, box = np.full(len(ranges), 0.5), [(0, 1)] * len(ranges)
-    options = {"maxfev": tries, "initial_tr_radius": 0.2, "final_tr_radius": 0.02}
-    optimize.minimize(cost, middle, method="COBYQA", bounds=box, options=options)
-    return max(tried, key=lambda pair: pair[0])[1]

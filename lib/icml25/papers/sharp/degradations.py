@@ -108,12 +108,6 @@ class Degradations:
         return (1 - a * (1 - M)).expand(count, rows, half)
 
 
-def fixed(family: Degradations, shape: tuple[int, ...], generator: torch.Generator) -> Draw:
-    """One H of the family for each image, drawn once and then used at every step."""
-    H = family.draw(shape, generator)
-    return lambda *_: H
-
-
 def _mask_bank(masks: Any) -> tuple[tuple[int, ...], ...]:
     bank = arrays.mask("masks", masks)
     if bank.ndim != 2 or len(bank) > MAX_MASKS or bank.shape[1] > arrays.MAX_SIDE:

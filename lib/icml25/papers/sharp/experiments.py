@@ -1,60 +1,50 @@
-"""The trials on images: training a prior, tuning an arm, and solving a task with it."""
+"""Our trials with one coil and real images, through the public trainers: train, tune and test."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import torch
-from skimage.metrics import structural_similarity
 
 from icml25.harness import machine
 from icml25.harness.sharing import shared
 from icml25.harness.trials import Outcome, Trial
-from icml25.papers.sharp import arms, network, pictures, tasks
+from icml25.papers.sharp import arms, data, network, scoring, tasks
+from icml25.papers.sharp.api import train_prior, train_prior_on_scans
 from icml25.papers.sharp.arms import ARMS
 from icml25.papers.sharp.degradations import Degradations
-from icml25.papers.sharp.own_data import train_prior, train_prior_on_scans
 from icml25.papers.sharp.prior import Prior
 from icml25.papers.sharp.tasks import TASKS
 
 TUNING_SEED = 100
-SHOWN = {"brain": 2, "phantoms": 0, "photographs": 0}  # the test image that seed 0 keeps
-ERROR_RANGE = 0.25  # a kept map of absolute errors is cut off here
-
-
-def files(images: str) -> tuple[str, ...]:
-    """What a trial on these images lists as its `data`."""
-    return (pictures.SCAN,) if images == "brain" else ()
 
 
 def trained(images: str, kind: str, training: int, seed: int) -> Outcome:
     """Shared: a prior's weights. Every kind has the same network, start and number of steps."""
-    clean = pictures.load(images, "train")
+    clean = data.load(images, "train")
     budget: dict[str, Any] = {"steps": training, "seed": seed, "device": machine.device()}
     if kind == "self-supervised":
         scans, masks = tasks.scan_twice(np.stack(clean), seed)
         prior = train_prior_on_scans(scans, masks, noise=tasks.NOISE, **budget)
     else:
-        prior = train_prior(clean, _family(images, kind), **budget)
+        prior = train_prior(clean, _family(kind), **budget)
     return Outcome({}, {name: w.cpu().numpy() for name, w in prior._network.state_dict().items()})
 
 
-def _family(images: str, kind: str) -> Degradations:
+def _family(kind: str) -> Degradations:
     if kind == "denoiser":
         return Degradations("noise")
-    if images == "photographs":
-        return Degradations("blur")
     strength = (1, 1) if kind == "self-supervised" else (0, 1)
     return Degradations("lines", tasks.TRAINING_ACCELERATION, strength)
 
 
 def _prior(images: str, kind: str, training: int, seed: int) -> Prior:
     work = Trial(
-        trained, {"images": images, "kind": kind, "training": training}, seed, files(images)
+        trained, {"images": images, "kind": kind, "training": training}, seed, data.files(images)
     )
     R = network.build(network.WIDTH, seed)
     R.load_state_dict({name: torch.tensor(w) for name, w in shared(work).arrays.items()})
-    return Prior(R.to(machine.device()).eval(), _family(images, kind))
+    return Prior(R.to(machine.device()).eval(), _family(kind))
 
 
 def _solver(
@@ -66,7 +56,7 @@ def _solver(
     # Each use of the seed has a stream of its own, so that a test's masks are not the prior's.
     posing, solving = map(int, np.random.SeedSequence(seed).generate_state(2))
     problem = tasks.pose(TASKS[task], truth, posing)
-    start, gains = (x.to(machine.device()) for x in tasks.first_guess(TASKS[task], problem))
+    start, gains = (x.to(machine.device()) for x in tasks.first_guess(problem))
     return lambda chosen: (
         arms.solve(solver, prior, problem, start, gains, chosen, steps, solving).cpu().numpy()
     )
@@ -74,9 +64,9 @@ def _solver(
 
 def tuned(task: str, arm: str, images: str, training: int, steps: int, tries: int) -> Outcome:
     """Shared: an arm's best settings, on images and with networks that are never judged."""
-    truth = np.stack(pictures.load(images, "tune"))
+    truth = np.stack(data.load(images, "tune"))
     answer = _solver(task, arm, images, truth, training, steps, TUNING_SEED)
-    return Outcome(arms.tune(lambda c: tasks.psnr(answer(c), truth), ARMS[arm].ranges, tries))
+    return Outcome(scoring.tune(lambda c: scoring.psnr(answer(c), truth), ARMS[arm].ranges, tries))
 
 
 def solved(
@@ -87,18 +77,7 @@ def solved(
     if ARMS[arm].ranges:
         search = {"task": task, "arm": arm, "images": images}
         budget = {"training": training, "steps": steps, "tries": tries}
-        chosen = shared(Trial(tuned, search | budget, None, files(images))).metrics
-    truth = np.stack(pictures.load(images, "test"))
-    answers = np.nan_to_num(_solver(task, arm, images, truth, training, steps, seed)(chosen))
-    pairs = list(zip(answers.clip(0, 1), truth, strict=True))
-    ssim = np.mean([structural_similarity(*pair, data_range=1) for pair in pairs])
-    # A label, not numbers: near a flat peak, another processor's search ends somewhere else.
-    used = ", ".join(f"{name} {value:g}" for name, value in chosen.items()) or "nothing"
-    metrics = {"psnr": tasks.psnr(answers, truth), "ssim": ssim, "tuned": used}
-    if seed != 0:
-        return Outcome(metrics)
-    answer, image = pairs[SHOWN[images]]
-    error = (np.abs(answer - image) / ERROR_RANGE).clip(max=1)
-    levels = {"answer": (255 * answer).round(), "error": (63 * error).round()}
-    kept = {name: values.astype(np.uint8) for name, values in levels.items()}
-    return Outcome(metrics, kept | {"shown_psnr": np.array([tasks.psnr(answer, image)])})
+        chosen = shared(Trial(tuned, search | budget, None, data.files(images))).metrics
+    truth = np.stack(data.load(images, "test"))
+    answers = _solver(task, arm, images, truth, training, steps, seed)(chosen)
+    return scoring.scored(answers, truth, chosen, data.SHOWN[images] if seed == 0 else None)

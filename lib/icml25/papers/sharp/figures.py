@@ -11,7 +11,7 @@ from torch import Tensor
 
 from icml25.harness.intervals import for_figure
 from icml25.harness.trials import Results
-from icml25.papers.sharp import pictures
+from icml25.papers.sharp import data
 from icml25.papers.sharp.degradations import Degradations, multiply
 from icml25.papers.sharp.experiments import ERROR_RANGE, SHOWN
 from icml25.papers.sharp.method import prior_gradient
@@ -200,7 +200,7 @@ def gallery(results: Results, task: str, arms: Sequence[str], title: str) -> Fig
         bottom.set_xlabel(f"{kept['shown_psnr'][0]:.1f} dB")
     bar: dict[str, Any] = {"label": "Absolute error, for pixels from 0 to 1", "extend": "max"}
     if photograph:
-        _picture(axes[0, 0], pictures.load("photographs", "test")[SHOWN["photographs"]], "Original")
+        _picture(axes[0, 0], data.load("photographs", "test")[SHOWN["photographs"]], "Original")
         axes[1, 0].axis("off")
         bar |= {"cax": axes[1, 0].inset_axes([0.8, 0.05, 0.08, 0.9]), "label": "Absolute error"}
         fig.colorbar(errors, location="left", **bar)

@@ -17,15 +17,19 @@ def prior_gradient(
     draw: Draw,
     sigma: float,
     rng: torch.Generator,
+    apply: Callable[[Tensor, Tensor], Tensor] = multiply,
 ) -> Gradient:
-    """A random function of x whose mean is σ²/τ times the gradient of h."""
+    """A random function of x whose mean is σ²/τ times the gradient of h.
+
+    `apply(H, x)` is Hx. Each H that we draw is its own transpose.
+    """
 
     def gradient(x: Tensor) -> Tensor:
-        H = draw(x.shape, rng).to(x)
-        n = torch.randn(x.shape, generator=rng).to(x)
-        s = multiply(H, x) + sigma * n  # damage the image
-        restored = R(s, H, x.new_full((len(x), 1, 1), sigma))  # repair it
-        return multiply(H**2, x - restored)  # HᵀH(x − R(s, H))
+        H = draw(x.shape, rng).to(x.real)
+        n = torch.randn(x.shape, generator=rng, dtype=x.dtype).to(x)
+        s = apply(H, x) + sigma * n  # damage the image
+        restored = R(s, H, H.new_full((len(x), 1, 1), sigma))  # repair it
+        return apply(H, apply(H, x - restored))  # HᵀH(x − R(s, H))
 
     return gradient
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -16,11 +17,12 @@ BATCH = 4
 RATE = 4e-3
 STRIP, PATCH = 32, 56  # the rows of a strip, and the side of a square patch
 
-Loss = Callable[[Restorer, torch.Generator], Tensor]
+Loss = Callable[[Any, torch.Generator], Tensor]  # of the network
+Network = TypeVar("Network", bound=torch.nn.Module)
 
 
 @torch.enable_grad()
-def fit(network: Restorer, loss: Loss, steps: int, seed: int, progress: bool = False) -> Restorer:
+def fit(network: Network, loss: Loss, steps: int, seed: int, progress: bool = False) -> Network:
     """Adam, with a short warm-up and then a linear decay."""
     generator = torch.Generator().manual_seed(seed)
     optimiser = torch.optim.Adam(network.parameters(), RATE, betas=(0.9, 0.99), fused=True)
@@ -45,7 +47,7 @@ def supervised(images: Sequence[Tensor], family: Degradations) -> Loss:
     def loss(R: Restorer, generator: torch.Generator) -> Tensor:
         picks = torch.randint(len(images), (BATCH,), generator=generator)
         x = torch.stack([_crop(images[i], shape, generator) for i in picks]).to(R.log_doubt)
-        H, sigma = family.draw(x.shape, generator).to(x), _levels(SIGMAS[0], generator).to(x)
+        H, sigma = family.draw(x.shape, generator).to(x), levels(SIGMAS[0], generator).to(x)
         s = multiply(H, x) + sigma * torch.randn(x.shape, generator=generator).to(x)
         return _balanced(R(s, H, sigma) - x, H, sigma)
 
@@ -71,7 +73,7 @@ def self_supervised(scans: Tensor, masks: Tensor, noise: float) -> Loss:
         pairs = torch.stack([_crop(scans[i], shape, generator) for i in picks]).to(R.log_doubt)
         first = int(torch.randint(2, (), generator=generator))
         H, other = lines[picks, first].to(pairs), lines[picks, 1 - first].to(pairs)
-        sigma = _levels(max(SIGMAS[0], noise), generator).to(pairs)
+        sigma = levels(max(SIGMAS[0], noise), generator).to(pairs)
         extra = (sigma**2 - noise**2).clamp(min=0).sqrt()  # the scan has some noise already
         s = pairs[:, first] + extra * torch.randn(BATCH, *shape, generator=generator).to(pairs)
         error = held_out_error(R(s, H, sigma), pairs[:, 1 - first], other, chance.to(pairs))
@@ -82,13 +84,20 @@ def self_supervised(scans: Tensor, masks: Tensor, noise: float) -> Loss:
 
 def _crop(image: Tensor, shape: tuple[int, int], generator: torch.Generator) -> Tensor:
     """A random window on the last two axes, mirrored at random."""
-    draws = torch.rand(4, generator=generator).tolist()
-    top, left = (int(u * (n - m + 1)) for u, n, m in zip(draws, image.shape[-2:], shape))  # noqa: B905
-    window = image[..., top : top + shape[0], left : left + shape[1]]
-    return window.flip([axis for axis in (-2, -1) if draws[axis] < 0.5])
+    draws = torch.rand(2, generator=generator).tolist()
+    top, left = (
+        int(u * (n - m + 1)) for u, n, m in zip(draws, image.shape[-2:], shape, strict=True)
+    )
+    return mirrored(image[..., top : top + shape[0], left : left + shape[1]], generator)
 
 
-def _levels(lowest: float, generator: torch.Generator) -> Tensor:
+def mirrored(images: Tensor, generator: torch.Generator) -> Tensor:
+    """The images, flipped at random on each of their last two axes."""
+    draws = torch.rand(2, generator=generator).tolist()
+    return images.flip([axis for axis in (-2, -1) if draws[axis] < 0.5])
+
+
+def levels(lowest: float, generator: torch.Generator) -> Tensor:
     """A log-uniform noise level for each image of a batch."""
     uniform = torch.rand(BATCH, 1, 1, generator=generator)
     return lowest * (uniform * math.log(SIGMAS[1] / lowest)).exp()

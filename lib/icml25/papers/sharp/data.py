@@ -1,9 +1,9 @@
-"""The study's images: slices of one brain, photographs, and generated phantoms."""
+"""The study's images: slices of one brain, and generated phantoms."""
 
 from functools import cache
 
 import numpy as np
-from skimage import color, data, draw, transform, util
+from skimage import draw, transform
 
 from icml25.data import registry
 
@@ -15,16 +15,12 @@ SLICES = {
     "tune": (85, 109),
     "test": (51, 75, 77, 79),
 }
-# These ship inside scikit-image, whose documentation gives each as CC0, public domain or free of
-# known restrictions.
-PHOTOGRAPHS = {
-    "train": ("astronaut", "coins", "brick", "gravel", "immunohistochemistry", "text"),
-    "tune": ("rocket",),
-    "test": ("camera", "chelsea", "coffee"),
-}
-# The top left corner of the square that is used, in the photograph at half its size.
-CORNERS = {"rocket": (84, 96), "camera": (24, 64), "chelsea": (16, 48), "coffee": (20, 84)}
-SIDE = 128
+SHOWN = {"brain": 2, "phantoms": 0}  # the test image that seed 0 keeps
+
+
+def files(images: str) -> tuple[str, ...]:
+    """What a trial on these images lists as its `data`."""
+    return (SCAN,) if images == "brain" else ()
 
 
 @cache
@@ -34,14 +30,6 @@ def _volume() -> np.ndarray:
     voxels = nibabel.Nifti1Image.from_filename(registry.fetch(SCAN)).get_fdata()
     slices = np.pad(voxels.transpose(2, 1, 0)[:, ::-1], ((0, 0), (2, 2), (8, 8)))
     return (transform.downscale_local_mean(slices, (1, 2, 2)) / WHITE).clip(0, 1)
-
-
-def photograph(name: str) -> np.ndarray:
-    """One of scikit-image's photographs, in grey and at half its size."""
-    pixels = util.img_as_float(getattr(data, name)())
-    grey = color.rgb2gray(pixels) if pixels.ndim == 3 else pixels
-    even = grey[: len(grey) // 2 * 2, : grey.shape[1] // 2 * 2]
-    return transform.downscale_local_mean(even, 2).astype(np.float32)
 
 
 def phantoms(count: int, side: int, seed: int) -> np.ndarray:
@@ -62,12 +50,7 @@ def phantoms(count: int, side: int, seed: int) -> np.ndarray:
 
 
 def load(name: str, split: str) -> list[np.ndarray]:
-    """The images of `brain`, `photographs` or `phantoms` that are for `train`, `tune` or `test`."""
+    """The images of `brain` or `phantoms` that are for `train`, `tune` or `test`."""
     if name == "brain":
         return list(_volume()[list(SLICES[split])].astype(np.float32))
-    if name == "phantoms":
-        return list(phantoms(24 if split == "train" else 1, 32, list(SLICES).index(split)))
-    if split == "train":
-        return [photograph(photo) for photo in PHOTOGRAPHS[split]]
-    corners = {photo: CORNERS[photo] for photo in PHOTOGRAPHS[split]}
-    return [photograph(p)[r : r + SIDE, c : c + SIDE] for p, (r, c) in corners.items()]
+    return list(phantoms(24 if split == "train" else 1, 32, list(SLICES).index(split)))
