@@ -27,9 +27,7 @@
 # network trained to undo *many* kinds of damage. At each step it damages its current guess at random, lets
 # the network repair it, and moves towards the repair. Such a network can even be trained with no clean image.
 #
-# We found no code by the authors. The step is the paper's, but **the experiments here are our own**,
-# and we list the differences below. You need to know gradient descent, the normal distribution and what
-# a Fourier transform does.
+# You need to know gradient descent, the normal distribution and what a Fourier transform does.
 
 # %% [markdown] tags=["install", "remove-cell"]
 # *To run this notebook, install `icml25`, which is not on PyPI. The book's page "Get the code" has the command. On
@@ -40,7 +38,7 @@
 profile = "full"  # or "quick"
 store = None  # a folder of trials; None opens the recorded study
 seeds = None  # how many seeds
-settings = {}  # such as {"training": 500}
+settings = {}  # such as {"updates": 500}
 device = "auto"
 workers = None
 scheduler = None
@@ -50,10 +48,10 @@ import numpy as np
 import torch
 
 from icml25.harness import chapter, records
-from icml25.papers.sharp import Degradations, figures, method, mri, pictures
+from icml25.papers.sharp import Degradations, data, figures, method, mri
 from icml25.papers.sharp.degradations import draw_lines, multiply
+from icml25.papers.sharp.scoring import psnr
 from icml25.papers.sharp.study import STUDY
-from icml25.papers.sharp.tasks import psnr
 
 torch.set_num_threads(1)  # these models are too small to share out
 generator = torch.Generator().manual_seed(100)
@@ -79,7 +77,7 @@ chapter.show_headline("sharp")
 # toy head.
 
 # %%
-truth = pictures.phantoms(1, side=48, seed=1)[0]
+truth = data.phantoms(1, side=48, seed=1)[0]
 mask = draw_lines(1, 48, acceleration=2, generator=generator)[0]
 A = mri(mask)
 y = A.forward(truth)
@@ -231,7 +229,7 @@ print(f"With a large bias, the squared gradient ends at {ratio:.1f} ε²")
 #    = \sum_j q_j \frac{\lVert \hat e_j \rVert^2}{q_j} = \lVert e \rVert^2. \tag{11} $$
 #
 # So this **self-supervised** loss is the usual one on average, and has the same best network. Noise in the
-# second scan adds only a constant.
+# second scan adds only a constant. This is the paper's **Theorem 2**.
 
 # %%
 from icml25.papers.sharp.degradations import line_chances
@@ -248,7 +246,7 @@ assert abs(seen.square().mean() / whole - 1) < 0.05, (
 # %% [markdown]
 # ## The method
 #
-# Here is all of (8). `multiply` applies an $H$. Ours scale each frequency by a real number, so $H^\top = H$.
+# Here is all of (8), which is the paper's Algorithm 1. Our $H$ scale each frequency by a real number, so $H^\top = H$.
 
 # %%
 chapter.show_source(method.prior_gradient, method.iterates, method.descend)
@@ -257,19 +255,25 @@ chapter.show_source(method.prior_gradient, method.iterates, method.descend)
 # Which $H$? Each is a **blend** of no damage with a harsh damage $M$:
 #
 # $$ \begin{gathered}
-#    H = (1 - a)\, I + a\, M, \cr
-#    a \text{ uniform from 0 to 1.}
+#    H = (1 - \alpha)\, I + \alpha\, M, \cr
+#    \alpha \text{ from 0 to 1.}
 #    \end{gathered} \tag{12} $$
 #
-# For MRI, $M$ is a scan at 8× with a new random mask. For photographs it is a wide blur. We now train a small
-# network on other toy heads, for a few seconds, and watch one step.
+# For MRI, $M$ is a scan at 8× and its zero filling. For photographs it is a wide blur. We now train a small
+# network on other toy heads, for a few seconds, and watch one step. Move $\alpha$ from pure noise to a bare mask.
 
 # %%
 from icml25.papers.sharp import reconstruct, train_prior
 
-heads = pictures.phantoms(100, side=48, seed=0)
+heads = data.phantoms(100, side=48, seed=0)
 prior = train_prior(heads, Degradations("lines", 8), steps=400)
-chapter.show(figures.one_step(zero_filled, prior, 0.1))
+
+
+def stepped(alpha):
+    return figures.one_step(zero_filled, prior, 0.1, alpha)
+
+
+chapter.show_slider(stepped, [0.0, 0.25, 0.5, 0.75, 1.0], "α", start=0.5)
 
 # %% [markdown]
 # Red brightens a pixel, and blue darkens it. One step is mostly noise, but on average it sharpens the rim and
@@ -291,50 +295,73 @@ chapter.show(figures.strip(title, alt, answers | {"The truth": truth}, truth))
 # %% [markdown]
 # ## The reproduction
 #
-# **MRI.** We cut one real brain scan into slices of 96 by 96 pixels, and simulate scans at 4× and 6×. Separate
-# slabs of it train the priors, tune the methods and test them, with gaps between the slabs.
+# A real scanner listens through several **coils**, each most sensitive to its own side of the head, and its images are complex. With $S$ for
+# the coils' sensitivities, $F$ for the Fourier transform and $P$ for the mask,
 #
-# **Super-resolution.** We blur photographs by 1.25 pixels, and keep every second row and column. Six photographs
-# train, one tunes and three test. Both tasks have noise of 0.01, where white is 1.
+# $$ A = P F S. \tag{13} $$
 #
-# Every network has the same layers and the same 2,000 steps of training. Each of five seeds trains its own, and
-# draws its own masks and noise. Every method is tuned on each task, with up to 20 tries.
-#
+# The paper's Table 2 solves such scans at 4×, with evenly spaced columns. Its prior has seen only 8× scans, under eight fixed masks.
+# We simulate eight coils on slices of one real brain, at 96 by 96 pixels, with a smooth random phase and a noise of 0.01.
+
+# %%
+chapter.show(figures.scanner())
+
+# %% [markdown]
 # | Method | Its network was trained to undo | How it is used |
 # |---|---|---|
 # | Total variation | (No network) | As $h$ in (2) |
-# | Denoiser prior | Noise | In (8), with $H = I$ |
-# | Plug-and-play | Noise | To clean the guess after each step on the misfit, with momentum |
-# | Network, once | The blends (12) | On the zero-filled or interpolated image |
-# | One fixed $H$ | The blends (12) | In (8), with one blend throughout |
-# | ShaRP | The blends (12) | In (8), with a new blend at each step |
-# | Self-supervised ShaRP | Masks at 8×, by (11) | In (8), with a new mask at each step |
+# | PnP-FISTA, or plug-and-play | Noise | To clean the guess after each step on the misfit, with momentum |
+# | DRP | The blends (12) | In (8), with the best single mask, and one $\alpha$ |
+# | ShaRP | The blends (12) | In (8), with one of the eight masks at each step, and one $\alpha$ |
+# | Denoiser prior, our addition | Noise | In (8), with $H = I$ |
 #
-# Here is one test slice at 4×, and how far each pixel is from the truth.
+# Both networks are the same plain U-Net, with the same 8,000 updates. Each of five seeds trains its own pair, and draws its own phases and noise.
+# Separate slabs of the brain train the networks, tune the methods and test them. Every method gets up to 20 tries of tuning.
+# Here is one test slice, and how far each pixel is from the truth.
 
 # %%
 run, record = chapter.open_study(
     STUDY, profile, store, seeds, settings, device, workers, scheduler
 )
-arms = ("none", "tv", "denoiser", "sharp")
-title = "Both learned priors remove the ghosts, and they are hard to tell apart"
-chapter.show(figures.gallery(run.results, "mri-4", arms, title))
-
-# %% [markdown]
-# And here is a test photograph, by Lav Varshney.
-
-# %%
-title = "In super-resolution, all three priors restore the edges"
-chapter.show(figures.gallery(run.results, "super-resolution", arms, title))
+arms = ("none", "tv", "pnp", "drp", "sharp")
+title = "GALLERY_TITLE"
+chapter.show(figures.gallery(run.results, arms, title))
 
 # %%
 chapter.show_verdicts(run, record)
 
 # %% [markdown]
-# SH1 and SH2 check the paper's theory. SH3 to SH5 are our own questions, on MRI with one coil, where
-# the paper has many. The rival that decides SH3, a stochastic denoiser prior, is not in the paper's
-# tables. The study does not run the paper's headline, SH6, yet.
+# ### The paper's order (SH6 and SH7)
 #
+# Our images are not the paper's, so only the order can be compared, and not the decibels. SSIM, the structural similarity, is a second score,
+# for which 1 is perfect. On the left below, lines are 95% intervals and grey dots are seeds. On the right, the band spans the seeds.
+
+# %%
+chapter.show_table(figures.table(run.results), digits=2)
+chapter.show(figures.gains(run.results))
+
+# %% tags=["remove-input"]
+from icml25.harness.chapter import claim, measured, say
+from icml25.harness.intervals import student
+from icml25.papers.sharp.study import gap, lead
+
+recorded = record.results
+sh1, sh2, sh3, sh5, sh6, sh7, sh8 = (
+    claim(record, f"SH{i}") for i in (1, 2, 3, 5, 6, 7, 8)
+)
+over_drp, over_pnp, over_zero = (measured(c, "+.2f") for c in sh6["conditions"][:3])
+say(f"""
+    In the recorded full study, ShaRP minus DRP is {over_drp} dB, where the paper has +3.49. DRP minus PnP-FISTA is {over_pnp},
+    against +1.18. PnP-FISTA minus zero filling is {over_zero}, against +4.22. The claim asks that all three be above zero, and SH6 is
+    **{sh6["verdict"]}**. ShaRP minus PnP-FISTA is {gap(recorded, "sharp", "pnp"):+.2f} dB.
+
+    Under a random mask, eight masks in the prior lead the best single one by {measured(sh7, "+.2f")} dB, where the paper's Table 6 has +4.20. SH7 is
+    **{sh7["verdict"]}**.
+
+    SH6_COMMENT
+""")
+
+# %% [markdown]
 # ### The theorems (SH1 and SH2)
 #
 # Each seed draws a mixture of four images of 8 by 8 pixels. Its $H$ are blends with random masks. The dashed
@@ -344,12 +371,6 @@ chapter.show_verdicts(run, record)
 chapter.show(figures.theorems(run.results))
 
 # %% tags=["remove-input"]
-from icml25.harness.chapter import claim, measured, say
-from icml25.harness.intervals import student
-from icml25.papers.sharp.study import lead
-
-recorded = record.results
-sh1, sh2, sh3, sh4, sh5 = (claim(record, f"SH{i}") for i in range(1, 6))
 (error, without), (growth, share) = sh1["conditions"], sh2["conditions"]
 say(f"""
     In the recorded full study, the mean step is {measured(error, ".1f")}% away from autograd's gradient, which
@@ -361,139 +382,76 @@ say(f"""
 """)
 
 # %% [markdown]
-# ### Against a denoiser, and against one operator (SH3 and SH4)
-#
-# Lines are 95% intervals, paired by seed. The table has the mean PSNR, in dB. Its last column and last
-# three rows belong to later sections.
-
-# %%
-chapter.show(figures.leads(run.results))
-chapter.show_table(figures.scores(run.results), digits=2)
-
-
-# %% tags=["remove-input"]
-def gap(task, arm, other):
-    return format(student(lead(recorded, task, arm, other)), "+.2f")
-
-
-def mean(task, arm, metric="psnr"):
-    return recorded.by_seed("solved", metric, task=task, arm=arm).mean()
-
-
-say(f"""
-    ShaRP works. In the recorded full study, with a network that was trained at 8×, it gains
-    {gap("mri-4", "sharp", "none")} dB over zero filling at 4×, {gap("mri-4", "sharp", "tv")} over total variation, and
-    {gap("mri-4", "sharp", "once")} over its own network applied once. In super-resolution it gains
-    {gap("super-resolution", "sharp", "none")} dB over cubic interpolation, but {gap("super-resolution", "sharp", "once")}
-    over its own network.
-
-    It leads plug-and-play, the paper's rival, by {gap("mri-4", "sharp", "pnp")} dB at 4×. But it does not beat our own
-    denoiser prior. ShaRP minus the denoiser prior is {gap("mri-4", "sharp", "denoiser")} dB at 4×,
-    and {gap("mri-6", "sharp", "denoiser")} at 6×. SH3 is **{sh3["verdict"]}**. These gaps are small enough that our
-    tuning could be their cause. The paper's leads are several dB, but with many coils, whose maps mix the columns that a
-    mask keeps with those that it drops.
-
-    Nor, with one coil, do many operators clearly help. ShaRP minus one fixed $H$ is {gap("mri-4", "sharp", "one")} dB at 4×,
-    {gap("mri-6", "sharp", "one")} at 6×, and {gap("super-resolution", "sharp", "one")} on super-resolution. SH4 is
-    **{sh4["verdict"]}**.
-
-    Why might that be? Undoing a blend is only denoising with another shape of noise, as exercise 1 shows. By (7),
-    a blend also pulls *less* on the frequencies that it weakens, and those are the ones that the measurements lack.
-    And our small network must spread itself over many tasks, while the denoiser has one. None of this refutes a
-    result with far larger networks.
-""")
-
-# %% [markdown]
-# Here is a second score, the structural similarity (SSIM), for which 1 is perfect. The tuned settings are in
-# the study's `trials.csv`.
-
-# %%
-chapter.show_table(figures.scores(run.results, "ssim"))
-
-# %% [markdown]
-# ### With no clean image (SH5)
-#
-# This network saw each training slice only as two noisy scans at 8×. A blend would need the columns that those
-# scans lack, so its $H$ are bare masks: $a = 1$. To tell the effect of the loss from that of the masks, we also
-# run the *supervised* network with bare masks.
-
-# %%
-arms = ("tv", "self-once", "self", "masks")
-title = "The network is useful, but bare masks make it a weak prior"
-chapter.show(figures.gallery(run.results, "mri-4", arms, title))
-
-# %% tags=["remove-input"]
-say(f"""
-    The loss (11) does its job. In the recorded full study, applied once at 4×, the self-supervised network gets
-    {mean("mri-4", "self-once"):.1f} dB, and the supervised one {mean("mri-4", "once"):.1f}. But as a prior it gets only
-    {mean("mri-4", "self"):.1f}. That is {gap("mri-4", "self", "self-once")} dB against its own network, and
-    {gap("mri-4", "self", "tv")} against total variation. SH5 is **{sh5["verdict"]}**.
-
-    Much of the fault lies with the masks. With them, even the supervised network falls from
-    {mean("mri-4", "sharp"):.1f} dB to {mean("mri-4", "masks"):.1f}. By (4), such a prior judges only an eighth of the columns
-    at a time. So it fills each gap from fewer columns than the 4× scan has measured. The paper simulates several
-    receiver coils, where an 8× scan says far more, and it may have a way to blend that we did not guess.
-""")
-
-# %% [markdown]
 # ## What differs from the paper
 #
-# The step (8), the blends (12) and the theorems are the paper's. The derivations above are this book's,
-# and so are the thresholds of SH3 to SH5. These details are **our own choices**:
+# We read the paper's full text, and found no code by its authors. The step (8), the blends (12), the eight masks and the theorems are the paper's.
+# The derivations above are this book's.
 #
-# - **The blends' details.** We train with $a$ uniform from 0 to 1, and tune the top of that range for each task. $M$ is a
-#   Gaussian blur of 3 pixels for photographs. Masks always keep the lowest frequencies, and favour low ones.
-# - **The network** has two small U-Nets, each followed by an exact fit to $s$. It is told $H$ and $\sigma$, and
-#   trains on $\sigma$ from 0.01 to 0.3, with weights that make easy and hard cases count about equally.
-# - **The descent** takes 300 steps at one $\sigma$, from the zero-filled or interpolated image, and averages the last
-#   quarter. To get far in so few steps, $\gamma$ is about $1.8 / L$, more than Proposition 1 allows. In pilots, a longer
-#   run still helped both ShaRP and the denoiser prior.
-# - **Self-supervision** uses (11), and bare masks. In pilots we also called that network on blends, and retrained it
-#   on blends of its own outputs. Both helped, but neither reached the network applied once, or total variation.
-# - **One fixed $H$** shares ShaRP's network, so that only the randomness differs. DRP could train its own.
+# | | The paper | Our `full` profile |
+# |---|---|---|
+# | Images | fastMRI: 4,912 slices to train and 470 to test, of 320 by 320 pixels | One brain: 63 slices to train, two to tune and four to test, of 96 by 96 |
+# | Coils and phase | Measured | Simulated |
+# | Networks | A diffusion model's U-Net, and DRUNet as the denoiser | One U-Net of three levels, with 32 to 128 channels, for both |
+# | Rivals | Also PnP-ADMM, two diffusion models and E2E-VarNet | Those of the table above |
+# | Super-resolution | On ImageNet | Not run |
 #
-# And these are **departures**:
+# Nothing here is a clinical finding. The intervals cover training, phases and noise, but not new subjects, nor the tuning, which is a local search
+# with the networks of the first seed. These details are left open by the paper, and are **our own choices**:
 #
-# - **The data are far smaller.** The paper uses fastMRI and ImageNet. We train on 63 slices and test on four, all of one
-#   brain, so nothing here is a clinical finding. The intervals cover training, masks and noise, but not new subjects.
-# - **Our images are grey and have no complex values.** The MRI has one coil and no phase, so a mask keeps each frequency together with
-#   its negative. Blurs wrap round the edges.
-# - **We run no diffusion model,** and the paper compares with several.
-# - **Tuning is a local search** on one or two images, with networks of another seed. It ends at other
-#   settings on another processor, and the intervals do not cover that.
-
-# %% tags=["remove-input"]
-say(f"""
-    **The controls** check that a learned prior works at all. Our plan asked the denoiser prior to beat zero filling by
-    3 dB, from a pilot at 3×. That stands at 4×. Before recording, we set 2 dB for the harder 6× scans, and 1 dB for
-    photographs. We measure {gap("mri-4", "denoiser", "none")}, {gap("mri-6", "denoiser", "none")} and
-    {gap("super-resolution", "denoiser", "none")} dB. With 3 dB at 6× too, SH3 to SH5 would all be inconclusive.
-""")
-
-# %% [markdown]
-# The photographs ship inside scikit-image, whose documentation gives these credits. For testing: the cameraman by Lav
-# Varshney, the cat by Stefan van der Walt and the coffee by Rachel Michetti (all CC0). For tuning: a rocket by SpaceX
-# (public domain). For training: an astronaut from NASA and handwriting from Wikipedia (public domain), bricks and gravel
-# from CC0Textures (CC0), coins from the Brooklyn Museum and tissue from the Center for Microscopy and Molecular Imaging
-# (no known restrictions).
+# - **The noise $\sigma$.** We add it to the whole blend, as Algorithm 1 does, where Algorithm 2 adds it to the 8× scan alone. The network trains on
+#   $\sigma$ from 0.005 to 0.3, and is told it, so that it can be tuned.
+# - **The loss** is the squared error over the expected damage, which also scales the network's output. Easy and hard cases then count alike, and
+#   the best network is still the posterior mean. We chose this in a pilot on the tuning slices, where the descent diverged without it and with less training.
+# - **The masks' centre** is 8% of the columns at 4×, and 4% at 8×.
+# - **The descent** takes 300 steps from the zero-filled image, and averages the last quarter. To get far in so few steps, $\gamma$ is
+#   about $1.8 / L$, more than Proposition 1 allows. The paper tunes $\gamma$.
+#
+# The `large` profile has a network four times as wide, and 25 times the updates. It has not been run.
 #
 # ## One step beyond
 #
-# Nothing in (4) mentions $A$. So a prior that learned from skipped columns should serve for a quite different
-# problem. A summary says that the paper lends a super-resolution network to MRI. We go the other way: we
-# blur the test slices by 1.5 pixels, and hand them to the MRI prior with no retraining.
-
-# %%
-arms = ("none", "tv", "denoiser", "sharp")
-title = "A prior that never saw a blur can undo one"
-chapter.show(figures.gallery(run.results, "deblurring", arms, title))
+# ### Is it the masks that help, or the noise? (SH8)
+#
+# ShaRP differs from plug-and-play in two ways. Its network undoes masks, and each of its steps adds fresh noise. The denoiser prior keeps only the second.
 
 # %% tags=["remove-input"]
 say(f"""
-    It transfers. In the recorded full study, the blurred slices have {mean("deblurring", "none"):.1f} dB, and ShaRP brings
-    them to {mean("deblurring", "sharp"):.1f}. But it loses its edge over total variation: the difference is
-    {gap("deblurring", "sharp", "tv")} dB. Against the denoiser prior it is {gap("deblurring", "sharp", "denoiser")}. At
-    our scale, what ShaRP offers is freedom: a network trained to undo one kind of damage can be the prior for another.
+    In the recorded full study, ShaRP minus the denoiser prior is {measured(sh8, "+.2f")} dB, and SH8 is **{sh8["verdict"]}**. SH8_COMMENT
+""")
+
+# %% [markdown]
+# ### With one coil, and with no clean image (SH3 and SH5)
+#
+# `train_prior` and `train_prior_on_scans`, below, serve any operator, so they know of no coils. Their network is told the whole of $H$, and fits $s$ exactly
+# after each of two small U-Nets. We try them on real images from one coil, under random masks, with 2,000 steps of training.
+#
+# The self-supervised network saw each training slice only as two noisy scans at 8×. A blend would need the columns that those
+# scans lack, so its $H$ are bare masks: $\alpha = 1$. To tell the effect of the loss from that of the masks, we also
+# run the *supervised* network with bare masks. "Once" is a network applied to the zero-filled image, with no descent.
+
+# %%
+arms = ("sharp", "self-once", "self", "masks")
+title = "With one coil, bare masks make a weak prior"
+chapter.show(figures.gallery(run.results, arms, title, task="mri-4"))
+chapter.show_table(figures.one_coil(run.results), digits=2)
+
+
+# %% tags=["remove-input"]
+def ahead(arm, other):
+    return format(student(lead(recorded, "mri-4", arm, other)), "+.2f")
+
+
+say(f"""
+    In the recorded full study, at 4×, ShaRP leads plug-and-play by {ahead("sharp", "pnp")} dB. But its lead over the denoiser prior is
+    {ahead("sharp", "denoiser")}, so SH3 is **{sh3["verdict"]}**. Gaps so small could come from our tuning.
+
+    The loss (11) does its job: applied once, the self-supervised network is {ahead("self-once", "once")} dB from the supervised one. But as a prior it is
+    {ahead("self", "self-once")} dB from its own network, and {ahead("self", "tv")} from total variation. SH5 is **{sh5["verdict"]}**.
+    Much of the fault lies with the masks, under which even the supervised network changes by {ahead("masks", "sharp")} dB. By (4), such a prior judges only an eighth
+    of the columns at a time. The paper has many coils, through which an 8× scan says far more, so this is no evidence about its Table 3.
+
+    The controls ask the denoiser prior to beat zero filling by 3 dB at 4×. Before recording, we set 2 dB for the harder 6× scans. With 3 dB
+    there too, both claims would be inconclusive.
 """)
 
 # %% [markdown]
@@ -529,7 +487,8 @@ shown = {"Measured": y, "Start": smooth, "ShaRP": filled, "Truth": truth}
 chapter.show(figures.strip(title, alt, shown, truth))
 
 # %% [markdown]
-# Tune `sigma` and `weight`, which is $\tau / \sigma^2$, on images that you know. If you have only pairs of fast
+# Tune `sigma` and `weight`, which is $\tau / \sigma^2$, on images that you know. Under a plain blur, the default weight
+# follows the noise that it finds. If you have only pairs of fast
 # scans, use `train_prior_on_scans`, but expect a weak prior, as in SH5. The answer is on the scale of
 # your measurements. A wrong **adjoint**, the function that applies $A^\top$, is refused:
 
@@ -546,8 +505,8 @@ except InputError as error:
 # %% [markdown]
 # ## Exercises
 #
-# **1. A blend is a denoiser in disguise.** For $a < 1$, the $H$ of (12) has an inverse. Apply it to (3), with
-# $M$ a mask. What noise does $H^{-1} s$ have on the columns that $M$ keeps, and on the others? Try $a = 0.75$.
+# **1. A blend is a denoiser in disguise.** For $\alpha < 1$, the $H$ of (12) has an inverse. Apply it to (3), with
+# $M$ a mask. What noise does $H^{-1} s$ have on the columns that $M$ keeps, and on the others? Try $\alpha = 0.75$.
 
 # %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 H = Degradations("lines", 8, strength=(0.75, 0.75)).draw((500, 48, 48), generator)
@@ -556,9 +515,9 @@ power = torch.fft.rfft2(noise, norm="ortho").abs() ** 2
 print(f"Kept: {power[H == 1].mean().sqrt():.1f} σ")
 print(f"Others: {power[H < 1].mean().sqrt():.1f} σ")
 chapter.say(r"""
-    The inverse gives $x$ plus noise, of $\sigma$ on some columns and $\sigma / (1 - a)$
-    on the rest. So undoing a blend is denoising, with noise that is shaped like the
-    streaks.
+    The inverse gives $x$ plus noise, of $\sigma$ on some columns and
+    $\sigma / (1 - \alpha)$ on the rest. So undoing a blend is denoising, with noise
+    that is shaped like the streaks.
 """)
 
 # %% [markdown]

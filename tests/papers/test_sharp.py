@@ -1,7 +1,7 @@
 """The mathematics of ShaRP: operators, degradations, the closed-form prior and the solvers."""
 
 import itertools
-from importlib.metadata import files
+from functools import partial
 
 import numpy as np
 import pytest
@@ -15,16 +15,17 @@ from icml25.papers.sharp import (
     arms,
     baselines,
     blur,
+    data,
     method,
     mri,
     network,
     operators,
-    pictures,
+    scoring,
     tasks,
     theorems,
     training,
 )
-from icml25.papers.sharp.degradations import draw_lines, fixed, line_chances, multiply
+from icml25.papers.sharp.degradations import draw_lines, line_chances, multiply
 from icml25.papers.sharp.mixture import Mixture
 
 sides = st.integers(8, 15)
@@ -98,20 +99,21 @@ def test_the_checks_of_the_theorems_pass_and_can_fail(monkeypatch):
     assert theorems.unbiasedness(10_000, seed=100).metrics["error"] < 3
     floors = theorems.floors(1000, 400, seed=100)
     assert floors.arrays["floor"][-1] == pytest.approx(floors.arrays["bias"][-1] ** 2, rel=0.1)
-    monkeypatch.setattr(method, "multiply", lambda gains, x: multiply(gains.sqrt(), x))
+    halved = partial(method.prior_gradient, apply=lambda gains, x: multiply(gains.sqrt(), x))
+    monkeypatch.setattr(theorems, "prior_gradient", halved)
     assert theorems.unbiasedness(2000, seed=100).metrics["error"] > 10
 
 
 def test_descent_finds_the_minimum_for_a_gaussian_prior():
     shape, spread, sigma, weight = (4, 8), 0.1, 0.1, 2.0
     mixture, truth = Mixture(0.5 + 0.1 * normal(1, *shape), spread), normal(1, *shape, seed=1)
-    draw = fixed(Degradations("lines", 2, (0.4, 0.4)), (1, *shape), generator())
+    gains = Degradations("lines", 2, (0.4, 0.4)).draw((1, *shape), generator())
     A = torch.tensor([1.0, 1, 0, 0, 1])
-    prior = method.prior_gradient(mixture.restore, draw, sigma, generator())
+    prior = method.prior_gradient(mixture.restore, lambda *_: gains, sigma, generator())
     start = truth.expand(200, -1, -1)
     x = method.descend(start, lambda x: multiply(A, x - truth), prior, weight, 100).mean(dim=0)
 
-    H, M = matrix(draw(shape, generator()), shape), matrix(A, shape)
+    H, M = matrix(gains, shape), matrix(A, shape)
     pull = weight * sigma**2 * H @ np.linalg.solve(spread**2 * H @ H + sigma**2 * np.eye(32), H)
     best = np.linalg.solve(
         M + pull, M @ truth.numpy().ravel() + pull @ mixture.means.numpy().ravel()
@@ -160,14 +162,14 @@ def test_a_network_reads_only_the_frequencies_that_were_kept():
 
 @pytest.mark.parametrize("name", tasks.TASKS)
 def test_a_first_guess_has_suffered_the_gains_that_come_with_it(name):
-    task, images = tasks.TASKS[name], pictures.phantoms(2, 32, seed=0)
-    guess, gains = tasks.first_guess(task, tasks.pose(task, images, seed=0))
+    task, images = tasks.TASKS[name], data.phantoms(2, 32, seed=0)
+    guess, gains = tasks.first_guess(tasks.pose(task, images, seed=0))
     assert (guess - multiply(gains, torch.tensor(images))).std() < 1.2 * tasks.NOISE
     assert (guess - torch.tensor(images)).std() > 5 * tasks.NOISE
 
 
 def test_psnr():
-    assert tasks.psnr(np.array([[[0.6]], [[0.51]]]), np.full((2, 1, 1), 0.5)) == pytest.approx(30)
+    assert scoring.psnr(np.array([[[0.6]], [[0.51]]]), np.full((2, 1, 1), 0.5)) == pytest.approx(30)
 
 
 def test_tuning_finds_a_peak_within_its_budget():
@@ -177,19 +179,12 @@ def test_tuning_finds_a_peak_within_its_budget():
         calls.append(chosen)
         return -(np.log(chosen["sigma"] / 0.02) ** 2) - np.log(chosen["weight"] / 3) ** 2
 
-    assert arms.tune(score, arms.DESCENT, 24) == pytest.approx(
+    assert scoring.tune(score, arms.DESCENT, 24) == pytest.approx(
         {"sigma": 0.02, "weight": 3}, rel=0.2
     )
     assert len(calls) <= 24
 
 
 def test_no_image_is_near_one_of_another_split():
-    for one, other in itertools.combinations(pictures.SLICES, 2):
-        assert np.abs(np.subtract.outer(pictures.SLICES[one], pictures.SLICES[other])).min() > 5
-        assert not set(pictures.PHOTOGRAPHS[one]) & set(pictures.PHOTOGRAPHS[other])
-
-
-def test_every_photograph_is_in_the_wheel_of_scikit_image():
-    shipped = {file.stem for file in files("scikit-image") if file.parent.name == "data"}
-    used = {name for names in pictures.PHOTOGRAPHS.values() for name in names}
-    assert {"ihc" if name == "immunohistochemistry" else name for name in used} <= shipped
+    for one, other in itertools.combinations(data.SLICES, 2):
+        assert np.abs(np.subtract.outer(data.SLICES[one], data.SLICES[other])).min() > 5

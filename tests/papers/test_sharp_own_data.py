@@ -16,19 +16,21 @@ from icml25.papers.sharp import (
     Operator,
     Prior,
     adapters,
+    api,
     arrays,
     blur,
+    data,
     mri,
-    pictures,
     reconstruct,
+    scoring,
     tasks,
     train_prior,
     train_prior_on_scans,
     training,
 )
 
-IMAGES = pictures.phantoms(16, 24, seed=0)
-X = pictures.phantoms(1, 24, seed=1)[0]
+IMAGES = data.phantoms(16, 24, seed=0)
+X = data.phantoms(1, 24, seed=1)[0]
 SCANS, MASKS = tasks.scan_twice(IMAGES, seed=0)
 HOLES = np.random.default_rng(0).random(X.shape) < 0.6
 INPAINT = Operator(lambda x: HOLES * x, lambda y: HOLES * y)
@@ -51,15 +53,15 @@ def prior():
 def test_training_makes_the_prior_that_fills_holes(prior):
     untrained = train_prior(IMAGES, prior.degradations, steps=1, width=8)
     scores = [
-        tasks.psnr(reconstruct(HOLES * X, INPAINT, p, sigma=0.1, weight=1, steps=150), X)
+        scoring.psnr(reconstruct(HOLES * X, INPAINT, p, sigma=0.1, weight=1, steps=150), X)
         for p in (untrained, prior)
     ]
     assert scores[1] > scores[0] + 3
 
 
 def test_the_descent_begins_at_the_start_that_is_given(prior):
-    assert tasks.psnr(reconstruct(HOLES * X, INPAINT, prior, steps=1), X) < 15
-    assert tasks.psnr(reconstruct(HOLES * X, INPAINT, prior, steps=1, start=X), X) > 30
+    assert scoring.psnr(reconstruct(HOLES * X, INPAINT, prior, steps=1), X) < 15
+    assert scoring.psnr(reconstruct(HOLES * X, INPAINT, prior, steps=1, start=X), X) > 30
 
 
 def test_columns_that_no_scan_has_get_a_warning():
@@ -221,7 +223,7 @@ def test_a_blur_does_not_carry_one_edge_to_the_other():
 def test_the_answer_is_on_the_scale_of_the_measurements(prior, scale):
     y = blur(1).forward(X)
     y = np.uint8(np.round(scale * y.clip(0, 1))) if scale == 255 else scale * y
-    assert tasks.psnr(reconstruct(y, blur(1), prior, steps=20) / scale, X) > tasks.psnr(
+    assert scoring.psnr(reconstruct(y, blur(1), prior, steps=20) / scale, X) > scoring.psnr(
         y / scale, X
     )
 
@@ -232,14 +234,14 @@ def test_each_channel_of_a_colour_image_is_restored(prior, A, axis):
     channels = X, X.T / 2, 0.9 - 0.8 * X
     y = np.stack([A.forward(x) for x in channels], axis)
     found = reconstruct(y, A, prior, steps=5, start=np.stack(channels, axis))
-    assert tasks.psnr(np.moveaxis(found, axis, 0), np.stack(channels)) > 25
+    assert scoring.psnr(np.moveaxis(found, axis, 0), np.stack(channels)) > 25
 
 
 def test_a_hot_pixel_and_a_gap_are_not_measurements(prior):
     y = blur(1).forward(X)
     clean = reconstruct(y, blur(1), prior, steps=20)
     y[12, 12], y[5, 5:8] = 1e4, np.nan
-    assert tasks.psnr(reconstruct(y, blur(1), prior, steps=20), clean.clip(0, 1)) > 35
+    assert scoring.psnr(reconstruct(y, blur(1), prior, steps=20), clean.clip(0, 1)) > 35
 
 
 def test_a_star_is_not_a_hot_pixel():
@@ -290,3 +292,11 @@ NOISE = Degradations("noise")
 def test_other_bad_input_is_refused(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize("noise", [0.002, 0.02])
+def test_under_a_blur_the_default_weight_follows_the_noise(noise):
+    y = blur(1.5).forward(data.phantoms(1, 96, seed=0)[0])
+    y += noise * np.random.default_rng(0).normal(size=y.shape)
+    for same in (y, 50 * y, np.stack([y, y, y], -1)):
+        assert api._deblurring_weight(same) == pytest.approx(3.5 * noise / y.std(), rel=0.15)

@@ -1,6 +1,7 @@
 """The chapter's figures and tables."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,20 +12,20 @@ from torch import Tensor
 
 from icml25.harness.intervals import for_figure
 from icml25.harness.trials import Results
-from icml25.papers.sharp import data
+from icml25.papers.sharp import coils, data, study
 from icml25.papers.sharp.degradations import Degradations, multiply
-from icml25.papers.sharp.experiments import ERROR_RANGE, SHOWN
 from icml25.papers.sharp.method import prior_gradient
 from icml25.papers.sharp.mixture import Mixture
 from icml25.papers.sharp.prior import Prior
-from icml25.papers.sharp.study import CONTESTS, lead
-from icml25.papers.sharp.tasks import psnr
+from icml25.papers.sharp.scoring import ERROR_RANGE, psnr
+from icml25.papers.sharp.study import CONTESTS, ENSEMBLES, MRI, TABLE, TARGETS
 from icml25.plotting import (
     BASELINE,
     DATA,
     FAINT,
     METHOD,
     ORACLE,
+    OURS,
     RIVAL,
     VARIANT,
     WIDTH_INCHES,
@@ -35,25 +36,18 @@ from icml25.plotting import (
 )
 
 NAMES = {
-    "none": "No prior",
+    "none": "Zero filling",
     "tv": "Total variation",
-    "pnp": "Plug-and-play",
+    "pnp": "PnP-FISTA",
     "denoiser": "Denoiser prior",
     "once": "Network, once",
-    "one": "One fixed H",
+    "drp": "DRP",
     "sharp": "ShaRP",
     "self-once": "Self-supervised, once",
     "self": "Self-supervised ShaRP",
     "masks": "Supervised, bare masks",
 }
-COLOURS = {"none": FAINT, "denoiser": BASELINE, "pnp": BASELINE, "one": VARIANT, "self": VARIANT}
-TASK_NAMES = {
-    "mri-4": "MRI, 4×",
-    "mri-6": "MRI, 6×",
-    "super-resolution": "Super-resolution",
-    "deblurring": "Deblurring",
-}
-NO_PRIOR = {"super-resolution": "Cubic", "deblurring": "Blurred"}
+COLOURS = {"none": FAINT, "denoiser": OURS, "pnp": BASELINE, "drp": VARIANT, "sharp": METHOD}
 
 
 def strip(title: str, alt: str, images: Mapping[str, Any], truth: Any = None) -> Figure:
@@ -68,12 +62,12 @@ def strip(title: str, alt: str, images: Mapping[str, Any], truth: Any = None) ->
 
 
 def opening(results: Results) -> Figure:
-    """One slice of the brain, from a quarter of its measurements."""
-    shown = {_name("mri-4", arm): _kept(results, "mri-4", arm) for arm in ("none", "tv", "sharp")}
+    """One slice of the brain, from a fast scan with eight coils."""
+    shown = {NAMES[arm]: _kept(results, arm) for arm in ("none", "tv", "sharp")}
     return strip(
-        "One brain, from a quarter of its measurements",
-        "Three reconstructions of one slice of a brain. The zero-filled one is smeared sideways. "
-        "Total variation's is patchy. ShaRP's has a clean outline and clear ventricles.",
+        "One brain, from a scan that skips most of its columns",
+        "Three reconstructions of one slice of a brain. The zero-filled one has ghosts to each "
+        "side. Total variation's and ShaRP's have a clean outline and clear ventricles.",
         {name: arrays["answer"] / 255 for name, arrays in shown.items()},
     )
 
@@ -130,9 +124,9 @@ def landscape(mixture: Mixture, families: Mapping[str, Degradations], sigma: flo
 
 
 @torch.no_grad()
-def one_step(image: np.ndarray, prior: Prior, sigma: float) -> Figure:
-    """The parts of one step of ShaRP, from `image`."""
-    R, family = prior._network, prior.degradations
+def one_step(image: np.ndarray, prior: Prior, sigma: float, alpha: float) -> Figure:
+    """The parts of one step of ShaRP from `image`, with blends of strength `alpha`."""
+    R, family = prior._network, replace(prior.degradations, strength=(alpha, alpha))
     x, seen = torch.tensor(image).float()[None], []
 
     def watched(s: Tensor, H: Tensor, level: Tensor) -> Tensor:
@@ -146,7 +140,7 @@ def one_step(image: np.ndarray, prior: Prior, sigma: float) -> Figure:
     fig = strip(
         "One step: damage the guess, repair it, and move towards the repair",
         "Five images: a smeared guess, a noisy copy of it, the network's repair, a noisy step, and "
-        "the mean of many steps, which darkens the ghosts outside the head and brightens its rim.",
+        f"the mean of many steps, at α = {alpha:g}. It brightens the head's rim.",
         images | steps,
     )
     reach = float(pulls.mean(dim=0).abs().max())
@@ -180,75 +174,109 @@ def theorems(results: Results) -> Figure:
     return legend_below(fig)
 
 
-def gallery(results: Results, task: str, arms: Sequence[str], title: str) -> Figure:
-    """Some arms' answers for one test image, above their errors."""
-    names = [_name(task, arm) for arm in arms]
-    photograph = task == "super-resolution"
-    columns = len(arms) + photograph
+def scanner(side: int = 96) -> Figure:
+    """What two of the coils see, the prior's masks, and the mask of the scan to be solved."""
+    fig, axes = figure(
+        "Each coil sees its own side of the head, and the eight masks cover every column",
+        "A toy head as two coils see it, each bright on one side. Then eight masks, one above the "
+        "other, each shifted by a column, and the denser mask of the scan.",
+        3,
+        height=2.3,
+        width_ratios=(1, 1, 2.6),
+    )
+    head = data.phantoms(1, side, seed=1)[0]
+    for ax, coil in zip(axes, (0, 3), strict=False):
+        seen = coils.sensitivities(side)[coil].abs().numpy() * head
+        _picture(ax, seen, f"Coil {coil + 1}", high=0.5)
+    masks = [coils.even_mask(side, coils.MASKS, shift) for shift in range(coils.MASKS)]
+    rows = torch.stack([*masks, torch.zeros(side), 2 * coils.even_mask(side, 4)])
+    axes[2].imshow(np.fft.fftshift(rows, 1), "Blues", aspect="auto", interpolation="nearest")
+    axes[2].set_yticks([3.5, 9], ["The prior's, 8×", "The scan's, 4×"])
+    axes[2].set(title="Masks", xticks=[], xlabel="Column, with low frequencies in the middle")
+    axes[2].grid(False)
+    return fig
+
+
+def gallery(results: Results, arms: Sequence[str], title: str, task: str | None = None) -> Figure:
+    """Some arms' answers for one test slice, above their errors. A `task` has one coil."""
     fig, axes = figure(
         title,
-        f"Reconstructions of one {'photograph' if photograph else 'slice of a brain'}, each above "
-        f"a map of its error, which is largest at edges: {'; '.join(names)}.",
-        columns,
+        "Reconstructions of one slice of a brain, each above a map of its error, which is largest "
+        f"at edges: {'; '.join(NAMES[arm] for arm in arms)}.",
+        len(arms),
         rows=2,
-        height=2 * WIDTH_INCHES / columns + 0.75 + 0.5 * (not photograph),
+        height=2 * WIDTH_INCHES / len(arms) + 1.25,
     )
-    for (top, bottom), arm, name in zip(axes.T[photograph:], arms, names, strict=True):
-        kept = _kept(results, task, arm)
-        _picture(top, kept["answer"] / 255, name)
+    for (top, bottom), arm in zip(axes.T, arms, strict=True):
+        kept = _kept(results, arm, task)
+        _picture(top, kept["answer"] / 255, NAMES[arm])
         errors = _picture(bottom, kept["error"] / 63 * ERROR_RANGE, "", "magma", 0, ERROR_RANGE)
         bottom.set_xlabel(f"{kept['shown_psnr'][0]:.1f} dB")
     bar: dict[str, Any] = {"label": "Absolute error, for pixels from 0 to 1", "extend": "max"}
-    if photograph:
-        _picture(axes[0, 0], data.load("photographs", "test")[SHOWN["photographs"]], "Original")
-        axes[1, 0].axis("off")
-        bar |= {"cax": axes[1, 0].inset_axes([0.8, 0.05, 0.08, 0.9]), "label": "Absolute error"}
-        fig.colorbar(errors, location="left", **bar)
-    else:
-        fig.colorbar(errors, ax=axes[1], location="bottom", shrink=0.4, aspect=30, **bar)
+    fig.colorbar(errors, ax=axes[1], location="bottom", shrink=0.4, aspect=30, **bar)
     return fig
 
 
-def leads(results: Results) -> Figure:
-    """SH3 and SH4: how far each rival is from ShaRP, with intervals."""
-    tasks, rivals = list(TASK_NAMES)[:3], ("tv", "pnp", "denoiser", "once", "one")
-    fig, axes = figure(
-        "With networks of one size, ShaRP does not beat the denoiser prior",
-        "For MRI at two accelerations and for super-resolution, each rival's PSNR minus ShaRP's, "
-        "as a dot with its interval. A vertical line at zero stands for ShaRP.",
-        len(tasks),
-        height=2.7,
-        sharex=True,
-        sharey=True,
+def table(results: Results) -> pd.DataFrame:
+    """Table 2's column for a noise of 0.01, beside our means and the settings that we tuned."""
+    rows = {}
+    for arm in TARGETS["even"]:
+        ours = results.select("reconstruction", arm=arm, target="even").table()
+        rows[NAMES[arm]] = {
+            "Published PSNR, dB": f"{TABLE[arm]:.2f}" if arm in TABLE else "Not in the paper",
+            "Our PSNR, dB": ours["psnr"].mean(),
+            "Our SSIM": f"{ours['ssim'].mean():.3f}",
+            "Tuned": ours["tuned"].iloc[0],
+        }
+    return pd.DataFrame.from_dict(rows, orient="index")
+
+
+def gains(results: Results) -> Figure:
+    """SH6 and SH7: each arm's gain over zero filling, with the paper's."""
+    fig, (left, right) = figure(
+        "GAINS_TITLE",
+        "On the left, each method's gain over zero filling under the even mask, beside the "
+        "published one. On the right, the gain under a random mask, with one to eight masks.",
+        2,
     )
-    for ax, task in zip(axes, tasks, strict=True):
-        ax.axvline(0, color=METHOD)
-        for row, arm in enumerate(rivals):
-            dot(ax, row, for_figure(lead(results, task, arm, "sharp")), COLOURS.get(arm, RIVAL))
-        ax.set_title(TASK_NAMES[task])
-    axes[0].set_yticks(range(len(rivals)), [NAMES[arm] for arm in rivals])
-    axes[0].set_ylim(len(rivals) - 0.5, -0.5)
-    fig.supxlabel("PSNR minus ShaRP's, in dB: right of the line beats ShaRP", fontsize="medium")
-    return fig
+
+    def gain(arm: str, target: str) -> np.ndarray:
+        ours, plain = (study.psnr(results, each, target) for each in (arm, "none"))
+        return ours - plain
+
+    arms = list(TABLE)[1:]
+    for row, arm in enumerate(arms):
+        dot(left, row, for_figure(ours := gain(arm, "even")), COLOURS.get(arm, RIVAL), ours)
+    published = [TABLE[arm] - TABLE["none"] for arm in arms]
+    left.plot(published, range(len(arms)), "D", color=ORACLE, label="Published")
+    left.set_yticks(range(len(arms)), [NAMES[arm] for arm in arms])
+    left.set(title="Even mask: Table 2", xlabel="Gain over zero filling, dB")
+    left.set_ylim(len(arms) - 0.4, -0.6)
+    counts, found = [1, 2, 4, 8], np.stack([gain(arm, "random") for arm in ENSEMBLES], 1)
+    mean_line(right, counts, found, METHOD, "o", label="Ours")
+    right.plot([1, 8], np.subtract([29.37, 33.57], 25.81), "D", color=ORACLE)  # Table 6
+    right.set(title="Random mask: Figure 13", xlabel="Masks in the prior", xticks=counts)
+    right.set_ylabel("Gain over zero filling, dB")
+    return legend_below(fig)
 
 
-def scores(results: Results, metric: str = "psnr") -> pd.DataFrame:
-    """The mean of a metric, for each arm and task."""
+def one_coil(results: Results) -> pd.DataFrame:
+    """The mean PSNR of each arm with one coil."""
     columns = {
-        TASK_NAMES[task]: {
-            NAMES[arm]: results.by_seed("solved", metric, task=task, arm=arm).mean() for arm in arms
+        f"{MRI[task]}, dB": {
+            NAMES[arm]: results.by_seed("solved", "psnr", task=task, arm=arm).mean() for arm in arms
         }
         for task, arms in CONTESTS.items()
     }
-    return pd.DataFrame(columns).loc[list(NAMES.values())]
+    return pd.DataFrame(columns)
 
 
-def _name(task: str, arm: str) -> str:
-    return NO_PRIOR.get(task, "Zero filling") if arm == "none" else NAMES[arm]
-
-
-def _kept(results: Results, task: str, arm: str) -> Mapping[str, np.ndarray]:
-    return next(r.arrays for r in results.select("solved", task=task, arm=arm) if r.seed == 0)
+def _kept(results: Results, arm: str, task: str | None = None) -> Mapping[str, np.ndarray]:
+    if task is None:
+        found = results.select("reconstruction", arm=arm, target="even")
+    else:
+        found = results.select("solved", arm=arm, task=task)
+    return next(result.arrays for result in found if result.seed == 0)
 
 
 def _picture(
