@@ -14,7 +14,7 @@ from torch.utils.data import Subset, TensorDataset
 
 from icml25.errors import DataWarning, InputError
 from icml25.papers import spmc
-from icml25.papers.spmc import method, servers
+from icml25.papers.spmc import federation, method, servers
 
 
 @pytest.fixture(autouse=True)
@@ -230,3 +230,25 @@ def test_a_rule_that_needs_more_than_the_models_is_asked_for_by_name(function, n
     clients = [(np.eye(2), np.arange(2))] * 2
     with pytest.raises(InputError, match=f"Pass '{name}'"):
         spmc.simulate(nn.Linear(2, 2), clients, function, rounds=1)
+
+
+@pytest.mark.parametrize("rule", ["spmc", "fedavg"])
+def test_clients_of_any_size_learn_side_by_side_as_they_do_in_turn(rule, monkeypatch):
+    rng, stacks, together = np.random.default_rng(0), [], federation.train_together
+    clients = [(rng.normal(size=(n, 5)), rng.integers(3, size=n)) for n in (40, 3, 33, 17, 90)]
+    model = nn.Sequential(nn.Linear(5, 4), nn.Tanh(), nn.Linear(4, 3)).double()
+    model[0].bias.requires_grad_(False)
+
+    def watched(model, clients, *rest):
+        stacks.append(len(clients))
+        return together(model, clients, *rest)
+
+    def learned():
+        found = spmc.simulate(model, clients, rule, rounds=2, epochs=2, batch_size=8, lr=0.1)
+        return parameters_to_vector(found.model.parameters())
+
+    monkeypatch.setattr(federation, "train_together", watched)
+    fast = learned()
+    model[0].register_forward_hook(lambda layer, x, y: y + 0 * y.sum().item())  # bars a stack
+    torch.testing.assert_close(fast, learned())
+    assert stacks == [3, 1, 1] * 2

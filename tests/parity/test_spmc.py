@@ -30,23 +30,25 @@ def named(prefix, tensors):
     return {f"{prefix}.{n}": t.detach().numpy() for n, t in zip(NAMES, tensors, strict=True)}
 
 
-def count_projections(monkeypatch):
-    changed, project = [], method.project
+def count_projections(monkeypatch, strength=1.0):
+    changed = []
 
-    def counting(g, h, strength):
-        changed.append(not (result := project(g, h, strength)).equal(g))
+    def counting(g, h):
+        changed.append(not (result := method.project(g, h, strength)).equal(g))
         return result
 
-    monkeypatch.setattr(method, "project", counting)
+    monkeypatch.setattr(
+        method, "purified_backward", partial(method.purified_backward, purify=counting)
+    )
     return changed
 
 
 def aligned_gradient(monkeypatch, client, coalition, x, y, **constants):
-    changed, model = count_projections(monkeypatch), network(client)
+    changed, model = count_projections(monkeypatch, constants["lambda"]), network(client)
     x, y = torch.tensor(x, dtype=torch.float64), torch.tensor(y)
     logits, teacher_probs = model(x), network(coalition)(x).softmax(1).detach()
     parameters = list(model.parameters())
-    method.purified_backward(parameters, logits, y, teacher_probs, constants["lambda"])
+    method.purified_backward(parameters, logits, y, teacher_probs)
     return {
         "ce_loss": cross_entropy(logits, y).item(),
         "distill_loss": cross_entropy(logits, teacher_probs).item(),

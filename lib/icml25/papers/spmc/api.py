@@ -18,7 +18,7 @@ from icml25.nn.progress import track
 from icml25.nn.seeding import seeded
 from icml25.papers.spmc import aggregators, servers
 from icml25.papers.spmc.clients import MAX_CLIENTS, real_array
-from icml25.papers.spmc.federation import Client, Federation, Local, predict, trained
+from icml25.papers.spmc.federation import Client, Federation, Local, predict, stack_size, trained
 
 MAX_ENTRIES = 1_000_000_000  # clients × parameters
 MAX_VISITS = 100_000_000  # epochs × examples
@@ -92,7 +92,8 @@ def simulate(
         sizes = np.array([len(client.labels) for client in clients])
         server = _custom(aggregator) if callable(aggregator) else _named(aggregator, sizes)
         rng = np.random.default_rng(seed)
-        federation = Federation(module, clients, server, [bool(purified)] * count, local, rng)
+        purifies, stack = [bool(purified)] * count, stack_size(module)
+        federation = Federation(module, clients, server, purifies, local, rng, stack)
         weights: list[Any] = []
         scores = []
         try:

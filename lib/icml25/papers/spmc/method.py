@@ -4,7 +4,7 @@
 equations are the chapter's.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -52,10 +52,9 @@ def coalitions(merged: np.ndarray, models: np.ndarray, weights: np.ndarray) -> n
 
 def project(g: Tensor, h: Tensor, strength: float = 1.0) -> Tensor:
     """Take from g the part that opposes h. `strength` is λ."""
-    overlap = g.flatten() @ h.flatten()
-    if overlap < 0 and (length := h.square().sum()) > 0:
-        return g - strength * overlap / length * h  # Eq. (7)
-    return g
+    opposed = (g.flatten() @ h.flatten()).clamp(max=0)
+    length = h.square().sum().clamp(min=torch.finfo(h.dtype).tiny)
+    return g - strength * opposed / length * h  # Eq. (7)
 
 
 def purified_backward(
@@ -63,7 +62,7 @@ def purified_backward(
     logits: Tensor,
     labels: Tensor,
     teacher_probs: Tensor,
-    strength: float = 1.0,
+    purify: Callable[[Tensor, Tensor], Tensor] = project,
 ) -> None:
     """In place of `loss.backward()`: leave each parameter's purified gradient in its `grad`."""
     cross_entropy(logits, labels).backward(retain_graph=True)
@@ -74,4 +73,4 @@ def purified_backward(
     references = torch.autograd.grad(distillation, parameters, materialize_grads=True)
     for parameter, h in zip(parameters, references, strict=True):
         if (g := parameter.grad) is not None:
-            g.copy_(project(g, h, strength))
+            g.copy_(purify(g, h))
