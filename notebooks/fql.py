@@ -291,23 +291,21 @@ chapter.show(figures.learning(run.results))
 
 # %% tags=["remove-input"]
 from icml25.harness.chapter import claim, measured, say
-from icml25.papers.fql.study import final_success
 
 recorded = record.results
 fq1, fq2, fq4, fq6, fq7, fq8 = (claim(record, f"FQ{i}") for i in (1, 2, 4, 6, 7, 8))
-fql_success, iql_success, _ = (measured(c, "z.1f") for c in fq6["conditions"])
-cloning = ", ".join(f"{x:.0f}" for x in final_success(recorded, "BC"))
+fql_success, iql_success, cloning = (measured(c, "z.1f") for c in fq6["conditions"])
 say(f"""
     In the recorded full study, we measure a success of {fql_success}% for FQL, where the paper reports 97%.
     Brackets are 95% intervals. The claim asks that the whole interval lie within 7 points of that, and FQ6 is
     **{fq6["verdict"]}**. IQL has {iql_success}%, against its published 85%. FQL's success minus IQL's is
     {measured(fq7, "z.1f")} points, where the paper has 12, and FQ7 is **{fq7["verdict"]}**.
 
-    One of our two controls is undecided too. It asks that BC stay under 25%, to show that the task needs more than
-    copying. Its seeds score {cloning}%, against the published 3%, and the interval of so few reaches past that bar.
+    Both controls hold. IQL has plainly learned, and the task needs more than copying: BC has {cloning}%, against the
+    published 3%, where we ask for under 25%.
 
     These verdicts are for a tenth of the paper's updates and half of FQL's width, so a shortfall would not refute
-    the paper. Deciding them needs more seeds or the `large` profile. On a CPU, our four seeds would take about 7 core-hours.
+    the paper. Deciding them needs more seeds or the `large` profile. On a CPU, our seeds would take about 8 core-hours.
 """)
 
 # %% [markdown]
@@ -343,7 +341,7 @@ say(f"""
 # | Data | OGBench's published file | As many transitions, made again by its recipe with OGBench 1.2 |
 # | Updates | 1,000,000 | 100,000 |
 # | Networks | Four layers of 512; of 256 for IQL | Four layers of 256 |
-# | Seeds | 8 | 4 |
+# | Seeds | 8 | 4, and 6 for BC |
 #
 # Our sizes are what fits in 8 core-hours, and no pilot has shown where success levels off.
 # Training multiplies matrices in TF32 on a GPU, and in bfloat16 on a processor that has it. We do not rerun the
@@ -354,6 +352,9 @@ say(f"""
 # needs MuJoCo: `pip install "icml25[mujoco]"`.
 #
 # ### Changed after seeing results
+#
+# BC first had four seeds, and its interval reached just past the control's 25%. We committed to two more, and to judging all six against the
+# same bar, before we ran them. They ran on a CPU, which made the data set again.
 #
 # The maze below was first judged by speed alone. We added FQ8, on success, once we knew that FQL arrives. The
 # control that cloning sometimes arrives gave way to one that IQL usually does.
