@@ -16,6 +16,7 @@ from icml25.papers.sharp import (
     Operator,
     Prior,
     adapters,
+    api,
     arrays,
     blur,
     mri,
@@ -290,3 +291,11 @@ NOISE = Degradations("noise")
 def test_other_bad_input_is_refused(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize("noise", [0.002, 0.02])
+def test_under_a_blur_the_default_weight_follows_the_noise(noise):
+    y = blur(1.5).forward(pictures.phantoms(1, 96, seed=0)[0])
+    y += noise * np.random.default_rng(0).normal(size=y.shape)
+    for same in (y, 50 * y, np.stack([y, y, y], -1)):
+        assert api._deblurring_weight(same) == pytest.approx(3.5 * noise / y.std(), rel=0.15)

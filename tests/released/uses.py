@@ -71,7 +71,7 @@ USES = {
     "policy.safetensors": searched,
     "fql.safetensors": lambda path: fql.FQL.load(path).act(ROWS.numpy(), seed=0),
     "prior.safetensors": lambda path: sharp.reconstruct(
-        IMAGE, sharp.blur(1.5, wrap=True), sharp.Prior.load(path), steps=3
+        IMAGE, sharp.blur(1.5, wrap=True), sharp.Prior.load(path), weight=0.3, steps=3
     )[::8, ::8],
     "segmenter.safetensors": lambda path: fuse_unet.Segmenter.load(path).predict(IMAGE)[::4, ::4],
     "backbone.safetensors": lambda path: intertwined_ssl.Backbone.load(path)(

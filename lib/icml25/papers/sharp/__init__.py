@@ -3,9 +3,9 @@
 from icml25.extras import needs_models
 
 with needs_models("sharp"):
+    from icml25.papers.sharp.api import reconstruct, train_prior, train_prior_on_scans
     from icml25.papers.sharp.degradations import Degradations
     from icml25.papers.sharp.operators import Operator, blur, mri
-    from icml25.papers.sharp.own_data import reconstruct, train_prior, train_prior_on_scans
     from icml25.papers.sharp.prior import Prior
 
 __all__ = [

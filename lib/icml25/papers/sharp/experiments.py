@@ -11,9 +11,9 @@ from icml25.harness import machine
 from icml25.harness.sharing import shared
 from icml25.harness.trials import Outcome, Trial
 from icml25.papers.sharp import arms, network, pictures, tasks
+from icml25.papers.sharp.api import train_prior, train_prior_on_scans
 from icml25.papers.sharp.arms import ARMS
 from icml25.papers.sharp.degradations import Degradations
-from icml25.papers.sharp.own_data import train_prior, train_prior_on_scans
 from icml25.papers.sharp.prior import Prior
 from icml25.papers.sharp.tasks import TASKS
 

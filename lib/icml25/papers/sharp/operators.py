@@ -40,6 +40,10 @@ class Fourier(Operator):
     coils: np.ndarray | None = field(compare=False)
 
 
+class Blur(Operator):
+    """What `blur` returns if it keeps every pixel. The finest detail that it leaves is noise."""
+
+
 def by_channel(operator: Operator) -> Operator:
     """An operator on grey images, made to act on each channel of a colour one too."""
 
@@ -131,7 +135,8 @@ def blur(width: float, factor: int = 1, *, wrap: bool = False) -> Operator:
         spread[::factor, ::factor] = y.real
         return smooth(spread)
 
-    return by_channel(Operator(forward, adjoint))
+    A = by_channel(Operator(forward, adjoint))
+    return Blur(A.forward, A.adjoint) if factor == 1 else A
 
 
 def squared_norm(operator: Operator, shape: tuple[int, ...]) -> float:

@@ -10,12 +10,13 @@ from icml25.errors import InputError, warn
 from icml25.nn.devices import resolve_device
 from icml25.papers.sharp import adapters, arrays, kspace, method, network, phases, training
 from icml25.papers.sharp.degradations import MAX_MASKS, Degradations
-from icml25.papers.sharp.operators import Problem
+from icml25.papers.sharp.operators import Blur, Problem
 from icml25.papers.sharp.prior import Prior
 
 MAX_STEPS, MAX_SEED = 10_000_000, 2**32 - 1
 STRAY, BELOW_BLACK = 0.05, -0.2  # the share of an answer's pixels that noise may take this low
 UNEXPLAINED = 0.3  # the share of y's length that an answer may leave before we warn
+WEIGHT = 0.3
 UNSEEN = 0.25  # the share of columns that may be in no scan before we warn
 
 
@@ -105,7 +106,7 @@ def reconstruct(
     shape: tuple[int, ...] | None = None,
     start: Any = None,
     sigma: float = 0.03,
-    weight: float = 0.3,
+    weight: float | None = None,
     steps: int = 300,
     seed: int = 0,
 ) -> np.ndarray:
@@ -124,18 +125,22 @@ def reconstruct(
 
     `sigma`, from 0.01 to 0.3 of white, is the noise that each step adds. `weight` is the prior's
     pull against the measurements'. Raise them for fewer or noisier measurements, and tune both on
-    images that you know. The descent begins at Aᵀy / ‖A‖². If that is far from an image, as with
-    holes or tomography, a better `start` saves many steps. The answer is not clipped.
+    images that you know. Left out, `weight` is 0.3, but under a plain `blur` it follows the noise
+    that y shows. The descent begins at Aᵀy / ‖A‖². If that is far from an image, as with holes or
+    tomography, a better `start` saves many steps. The answer is not clipped.
     """
     if not isinstance(prior, Prior):
         raise InputError("prior must come from train_prior, train_prior_on_scans or Prior.load.")
     low, high = network.SIGMAS
     if not low <= (sigma := number("sigma", sigma)) <= high:
         raise InputError(f"sigma must be from {low} to {high}, as in training, not {sigma:g}.")
-    weight, steps = number("weight", weight, 0, 1e6), whole_number("steps", steps, 1, MAX_STEPS)
+    steps = whole_number("steps", steps, 1, MAX_STEPS)
     generator = torch.Generator().manual_seed(whole_number("seed", seed, 0, MAX_SEED))
     problem, first, found, white, phase = posed = adapters.pose(y, operator, shape)
     (A,), (measured,) = problem.operators, problem.measurements
+    if weight is None:
+        weight = _deblurring_weight(measured) if isinstance(operator, Blur) else WEIGHT
+    weight = number("weight", weight, 0, 1e6)
     prior.degradations.check_width(first.shape[-1])
     if start is not None:
         wanted = found if phase is None else phase.shape
@@ -171,6 +176,14 @@ def reconstruct(
     if phase is not None:
         return phases.rejoined(white * x, phase).astype(np.complex64)
     return arrays.joined(np.float32(white) * x, found)
+
+
+def _deblurring_weight(y: np.ndarray) -> float:
+    """The noise over the contrast, times a factor that served best on four photographs."""
+    planes = arrays.planes(y.real)
+    finest = np.diff(np.diff(planes, 2, axis=1), 2, axis=2)  # of white noise, 6 times its size
+    noise = 1.4826 * np.median(np.abs(finest)) / 6
+    return float(np.clip(3.5 * noise / (planes.std(axis=(1, 2)).mean() or 1), 0.01, 1))
 
 
 def _fit(
