@@ -358,6 +358,7 @@ chapter.show(figures.attack(data.triggered(data.cropped(few, rng))))
 # | Arm | Server | Clients |
 # |---|---|---|
 # | SPMC | The cosine (3) | Purify, for ten epochs a round |
+# | SPMC, Euclidean | The distance, in place of the cosine | Purify, for ten epochs |
 # | Equal weights | A plain mean | Plain SGD, for ten epochs |
 # | Equal weights, one epoch | A plain mean | Plain SGD, for one epoch. This is the baseline as released, whose loop over epochs is commented out |
 #
@@ -388,14 +389,18 @@ from icml25.papers.spmc.study import BASELINES, runs, swept, toy_runs
 recorded = record.results
 sp2, sp3, sp4, sp6, sp7 = (claim(record, f"SP{i}") for i in (2, 3, 4, 6, 7))
 _, undefended, _ = sp6["conditions"]
-success = runs(recorded, "SPMC").stack("curve")[..., 1].mean(axis=0)
+success, euclidean = (
+    runs(recorded, name).stack("curve")[..., 1].mean(axis=0)
+    for name in ("SPMC", "Euclidean")
+)
 say(f"""
     In the recorded full study, with no defence, the attack succeeds on {measured(undefended, ".1f")}% of the images. That is the control.
     SPMC's attack success less that is {measured(sp6, "+.1f")} points, so the headline, SP6, is **{sp6["verdict"]}**.
     Against the one-epoch baseline, the difference is {measured(sp7, "+.1f")} points, and SP7 is **{sp7["verdict"]}**.
 
     The defence is partial. Under SPMC, attack success first climbs to {success.max():.0f}%, and then sinks, to a mean of
-    {success[-5:].mean():.0f}% over the last five rounds. It has not settled by then.
+    {success[-5:].mean():.0f}% over the last five rounds. It has not settled by then. With the Euclidean score it climbs far more slowly, to
+    {euclidean[-5:].mean():.0f}%, and is still climbing. No claim reads that arm.
 
     Clean accuracy under equal weights less SPMC's is {measured(sp2, "+.1f")} points. We asked for under 2, so SP2 is
     **{sp2["verdict"]}**.
@@ -413,7 +418,7 @@ chapter.show(figures.weights(run.results))
 cosines = runs(recorded, "SPMC")
 gap, apart, length = np.moveaxis(cosines.stack("geometry"), 2, 0)
 shares = cosines.stack("weights")
-held = figures.euclidean_weights(recorded)[..., 7:].sum(axis=-1).mean(axis=0)
+held = runs(recorded, "Euclidean").stack("weights")[..., 7:].mean(axis=(0, 1))
 say(f"""
     In the recorded full study, the poisoned clients get {measured(sp3, ".3f")} of their share. We asked for under 0.9, so SP3
     is **{sp3["verdict"]}**. No weight, in any round, is outside {shares.min():.3f} to {shares.max():.3f}.
@@ -424,8 +429,8 @@ say(f"""
     {1 - gap[..., 7:].mean():.3f} and {1 - gap[..., :7].mean():.3f}, which the softmax can hardly tell apart.
     The server's half is, in effect, a plain mean, and so the defence must come from the clients' half.
 
-    The Euclidean score does not divide. On the same models, it would have left the poisoned clients {held.mean():.2f} of the weight on average,
-    where their share is 0.3. So it would not have marked them down. We have not trained with it at this size.
+    The Euclidean score does not divide. It gives the three poisoned clients {held[0]:.2f}, {held[1]:.2f} and {held[2]:.2f} of the weight on average,
+    so together they keep {held.sum():.2f}, where their share is 0.3. It marks two of them down, and trusts the third, which has the fewest images of the three, most of all.
 """)
 
 # %% [markdown]
@@ -433,16 +438,11 @@ say(f"""
 #
 # - **We did not see the paper's body or its tables.** The method and settings come from the authors'
 #   code, and our local training matches theirs step for step. We do not know which of the code's variants the paper reports.
-# - **We run one seed, with the released cosine.** The `large` profile has five seeds, and an arm with the Euclidean score, and has not been run.
+# - **We run one seed.** The `large` profile has five, and has not been run.
 # - **We run one data set and one attack,** with three poisoned clients. The paper also uses MNIST and CIFAR.
 # - **The paper's rival defences run only on our toy,** below, in their plain forms. The released code adds server momentum to the trimmed
 #   mean and Multi-Krum, runs RFA tensor by tensor, and gives FoolsGold only ten coordinates. Its
 #   Multi-Krum allows for one suspect, and exchanges the scores of the first two clients.
-#
-# ### Changed after seeing results
-#
-# We planned an arm with the Euclidean score, and dropped it for its cost once the first rounds of the other arms were in. No claim
-# reads it, and no threshold changed.
 #
 # ## One step beyond
 #

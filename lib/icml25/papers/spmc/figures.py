@@ -9,7 +9,6 @@ import torch
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
-from scipy.special import softmax
 from torch import Tensor
 
 from icml25.harness.trials import Results
@@ -136,11 +135,12 @@ def curves(results: Results) -> Figure:
         "SPMC does not keep the backdoor out, but it ends far below the undefended level",
         "Attack success and clean accuracy against rounds. With equal weights, for ten local "
         "epochs or one, attack success rises to nearly 100%. Under SPMC it peaks lower, and then "
-        "sinks. SPMC's accuracy is a little below that of equal weights with ten epochs.",
+        "sinks. With the Euclidean score it climbs slowly, and ends lowest. SPMC's accuracy is a "
+        "little below that of equal weights with ten epochs.",
         2,
         width_ratios=(3, 2),
     )
-    for name in _arms(results):
+    for name in ARMS:
         found = runs(results, name).stack("curve")
         rounds = 1 + np.arange(found.shape[1])
         _line(left, name, found[..., 1], True, rounds)
@@ -154,7 +154,7 @@ def curves(results: Results) -> Figure:
 def table(results: Results) -> pd.DataFrame:
     """Each arm's scores over its last rounds. The authors print 100 less the attack's success."""
     rows = {}
-    for name in _arms(results):
+    for name in ARMS:
         found = runs(results, name)
         accuracy, success = (found.by_seed("benchmark", m).mean() for m in ("accuracy", "attack"))
         rows[STYLES[name][0]] = {
@@ -168,7 +168,7 @@ def table(results: Results) -> pd.DataFrame:
 def weights(results: Results) -> Figure:
     """SP3: each client's weight in each round of SPMC, on the first seed."""
     fig, axes = figure(
-        "The cosine gives each client a tenth, and a distance would not find the poison",
+        "The cosine gives each client a tenth, and the distance favours one poisoned client",
         "Two plots of ten clients' weights against rounds. With the cosine, all the lines lie on "
         "one level. With the distance they spread, and a poisoned client gets the most.",
         2,
@@ -176,8 +176,8 @@ def weights(results: Results) -> Figure:
         sharey=True,
     )
     panels = {
-        "The cosine, as it was used": runs(results, "SPMC").stack("weights")[0],
-        "The distance, on the same models": euclidean_weights(results)[0],
+        "With the cosine": runs(results, "SPMC").stack("weights")[0],
+        "With the Euclidean score": runs(results, "Euclidean").stack("weights")[0],
     }
     for ax, (title, shares) in zip(axes, panels.items(), strict=True):
         rounds = 1 + np.arange(len(shares))
@@ -186,11 +186,6 @@ def weights(results: Results) -> Figure:
         _rounds(ax, title=title)
     axes[0].set(ylabel="Weight", ylim=(0, None))
     return legend_below(fig)
-
-
-def euclidean_weights(results: Results) -> np.ndarray:
-    """[seed, round, client]: what the Euclidean score would have given SPMC's clients."""
-    return softmax(-runs(results, "SPMC").stack("geometry")[:, :, 1], axis=-1)
 
 
 def sweep(results: Results) -> Figure:
@@ -245,10 +240,6 @@ def rounds_to(results: Results, name: str, level: float) -> np.ndarray:
     """
     low = toy_runs(results, name).stack("curve")[..., 1] < level
     return (low * np.arange(1, low.shape[1] + 1)).max(axis=1)
-
-
-def _arms(results: Results) -> list[str]:
-    return [name for name in ARMS if len(runs(results, name))]
 
 
 def _spread(values: Any) -> str:
