@@ -20,8 +20,7 @@ differs:
       Tuning bounds the coverage on both sides. Second-hand notes say that the paper bounds it from below.
 slip:
   - fuse-unet: >-
-      With five skips or more, the solver recalls the wrong past slopes, and no longer converges. We
-      could not measure a cost to the network.
+      With five skips or more, the solver recalls the wrong past slopes, and no longer converges.
   - online-conformal: The win rates and p-values exchange score and threshold in the loss. The mean losses do not.
   - sync: One output is read as a variance in the KL terms, and as a standard deviation in sampling.
   - spmc: The Multi-Krum baseline exchanges the scores of the first two clients.

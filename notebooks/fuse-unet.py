@@ -38,7 +38,7 @@
 profile = "full"  # or "quick"
 store = None  # a folder of trials; None opens the recorded study
 seeds = None  # how many seeds
-settings = {}  # such as {"width": 16}
+settings = {}  # such as {"width": 8}
 device = "auto"
 workers = None
 scheduler = None
@@ -48,15 +48,15 @@ import numpy as np
 import torch
 
 from icml25.harness import chapter, records
-from icml25.papers.fuse_unet import experiments, figures, method, theory, volumes
+from icml25.papers.fuse_unet import data, experiments, figures, method, theory
 from icml25.papers.fuse_unet.study import STUDY
 
 torch.set_num_threads(1)  # these networks are too small to share out
 chapter.show(figures.opening(records.load_record(STUDY).results))
 
 # %% [markdown]
-# These are real MRI slices from the recorded study, seen from the side. The hippocampus is about as grey
-# as the tissue around it, and no visible edge divides its two parts.
+# These are real MRI slices from the recorded study, cut across the heart. A ring of muscle, the
+# myocardium, encloses the left ventricle. Beside it lies the right ventricle, which is just as bright.
 
 # %% tags=["remove-input"]
 chapter.show_headline("fuse-unet")
@@ -69,28 +69,28 @@ chapter.show_headline("fuse-unet")
 # $$ \mathrm{Dice} = \frac{2\,|A \cap B|}{|A| + |B|}. \tag{1} $$
 #
 # It is 1 for a perfect mask and 0 for a complete miss. If both are empty, we call it 1. We compute it for
-# each part over a whole volume, and then average.
+# each part over a whole volume, average the three parts, and give it in percent.
 #
 # Each level of an encoder halves the image and doubles the channels. Its outputs are called **skips**,
 # since they skip across to the decoder. Would one skip be enough? We try it on phantoms: generated scans
-# of a bent body among blobs of the same brightness.
+# of a toy heart, among blobs that are as bright as its two chambers.
 
 # %%
-train, test = volumes.split("phantoms", seed=0)
+train, test = data.split("phantoms", seed=0)
 
 
 def trained(decoder):
-    options = {"steps": 120, "rate": 0.03, "width": 4}
-    return experiments.trained(train, "convolutional", decoder, **options)[0]
+    options = {"steps": 150, "optimiser": "adamw", "rate": 0.03, "width": 4}
+    return experiments.trained("phantoms", "convolutional", decoder, **options)[0]
 
 
 def score(network):
-    masks = [experiments.segment(network, volume) for volume in test]
+    masks = [experiments.segment(network, volume, (64, 64)) for volume in test]
     return np.mean(list(map(experiments.scores, masks, test)))
 
 
 finest, deepest, unet = map(trained, ["finest", "deepest", "unet"])
-assert score(unet) > max(score(finest), score(deepest)) + 0.05, (
+assert score(unet) > max(score(finest), score(deepest)) + 5, (
     "the U-Net should beat either skip alone"
 )
 networks = {"Finest skip": finest, "Deepest skip": deepest, "U-Net": unet}
@@ -98,12 +98,12 @@ title = "One scale is not enough, and the U-Net pays dearly to merge them"
 chapter.show(figures.phantom_masks(title, test[0], networks))
 
 # %% [markdown]
-# The finest skip sees edges, but cannot tell one part from the other. The deepest sees the whole slice,
-# but has only six cells to draw with. The U-Net gets both right. At each level it enlarges what it has, joins
+# The finest skip sees edges, but cannot tell one bright part from another. The deepest sees the whole slice,
+# but has only four cells to draw with. The U-Net gets both right. At each level it enlarges what it has, joins
 # on the next skip, and convolves twice. Here is the bill.
 
 # %%
-cost = experiments.cost(2, "convolutional", "unet", width=8).metrics
+cost = experiments.cost(2, "convolutional", "unet", width=16).metrics
 for what in ("parameters", "operations"):
     encoder, decoder = cost[f"encoder_{what}"], cost[f"decoder_{what}"]
     print(f"The decoder has {decoder / (encoder + decoder):.0%} of the {what}")
@@ -124,8 +124,9 @@ for what in ("parameters", "operations"):
 # Now imagine that $G_i$ is a reading of some signal $G(t)$, taken at the time $t_i = (i - 1) h$, with
 # $h = 1 / L$. A **memory** $Y$ of the same shape starts at zero, and listens:
 #
-# $$ \frac{dY}{dt} = F(Y, G) = -Y + \mathrm{ReLU}(Y + G). \tag{3} $$
+# $$ \frac{dY}{dt} = F(Y, G) = -Y + f(Y + G). \tag{3} $$
 #
+# This is the paper's Eq. (3). For a convolutional encoder, $f$ is a ReLU, and we take it so until further notice.
 # An equation with a known start is an **initial value problem**, and to decode is now to solve it.
 # At $t = 1$, a last $1 \times 1$ convolution turns the memory into each class's score, or logit. The
 # dashed arrows below are a look at the next skip, which we come to in (7).
@@ -173,7 +174,8 @@ for name, (weights, corrects) in theory.FORMULAS.items():
     print(f"{name:12}", *(f"{w!s:>7}" for w in exact))
 
 # %% [markdown]
-# The decoder uses as many slopes as it has, up to four. So one step mixes up to five scales. The last
+# These are the paper's Table 1, and the pair of (6) and (7) is its Theorem 3.2. Its Algorithm 1 uses as many slopes as it
+# has, up to four. So one step mixes up to five scales. The last
 # stage has no next skip, and only predicts.
 #
 # ### Order and stability
@@ -237,10 +239,12 @@ w = torch.tensor([11, 15, 61, -31, 64], dtype=torch.float64) / 120
 assert torch.allclose(memories[-1], w @ (G + 20)), (
     "the last memory should be the weighted sum (11)"
 )
-chapter.show(figures.weights())
+schemes = {f"{order}": (order,) for order in (1, 2, 3, 4)}
+schemes["4, as released"] = (4, "released")
+chapter.show_slider(lambda name: figures.weights(*schemes[name]), schemes, "Order", "4")
 
 # %% [markdown]
-# The third panel is the authors' released code, which we meet in the next section.
+# Move the slider to cap the order. Its last stop is the authors' released code, which we meet in the next section.
 #
 # Each $G_i$ comes from a learned convolution, which can undo any weight but zero. So at such pixels, every
 # order can express the same functions as a plain sum of the skips. What the solver adds is the cut in
@@ -277,7 +281,7 @@ for history in method.HISTORIES:
 
 # %%
 fuse = trained("fuse")
-assert score(fuse) > max(score(finest), score(deepest)) + 0.05, (
+assert score(fuse) > max(score(finest), score(deepest)) + 5, (
     "FuseUNet should beat either skip alone"
 )
 networks = {"U-Net": unet, "FuseUNet": fuse}
@@ -290,11 +294,13 @@ chapter.show(figures.phantom_masks(title, test[0], networks))
 #
 # ## The reproduction
 #
-# The study uses 60 MRI volumes from the Medical Segmentation Decathlon. Each is cut out around one
-# hippocampus, and has its front (anterior) and back (posterior) part outlined. We try three encoders of
-# five levels: a convolutional one on 2D slices, a Transformer on 2D slices, and a convolutional one in 3D.
-# Each of five seeds holds out other people. Within a seed, every decoder gets the same batches, on an
-# encoder that starts from the same weights. (Only the narrowed U-Net, below, has another encoder.)
+# The paper's Table 3 compares FuseUNet with its backbone, nnU-Net, on **ACDC**: cardiac MRI of 100 patients, each at two moments
+# of the heartbeat, outlined by cardiologists (Bernard and others, 2018). We take the same scans and the same protocol. Each of five
+# folds holds out 20 patients, so that every patient is tested once.
+#
+# Training follows nnU-Net: SGD with a momentum of 0.99, on cross-entropy plus a soft form of (1). The learning rates are the paper's,
+# 0.01 for the U-Net and 0.03 for FuseUNet, and we tune nothing. But our networks are far smaller, see one slice at a time, and take 3,000 steps.
+# Within a fold, every decoder gets the same batches, on an encoder that starts from the same weights.
 
 # %%
 run, record = chapter.open_study(
@@ -303,197 +309,138 @@ run, record = chapter.open_study(
 chapter.show(figures.gallery(run.results))
 
 # %% [markdown]
-# Each row is the first volume that a seed held out, and each score is that of the whole volume. Here are
-# three of the 3D network's masks, seen from outside.
-
-# %%
-chapter.show(figures.surfaces(run.results))
-
-# %% [markdown]
-# We can also watch the solver work. This is the memory $Y$ on the first slice of the gallery, after each
-# stage. The thin line is the true outline.
+# Each column is the first volume that a fold held out, and each score is that of the whole volume. We can also watch the solver
+# work. These are the eight channels of the memory $Y$ on the first of those slices, after each stage.
 
 # %%
 chapter.show(figures.memory(run.results))
 
+# %%
+chapter.show_verdicts(run, record)
+
 # %% [markdown]
-# ### Two hippocampi, one person
+# ### The same Dice with half the parameters? (FU6 and FU2)
 #
-# Everyone has a left and a right hippocampus, and the two look alike. To train on one and test on the
-# other would flatter every network. The files do not say whose they are, but they hold a clue. Most store
-# whole numbers times a factor, so their grey levels rise in steps, and the step differs from scan to scan.
+# As in the paper's Table 12, we subtract the two scores on each held-out scan. Lines are 95% intervals over the patients, and the grey dots
+# under ours are the five folds.
 
 # %%
-chapter.show(figures.twins(run.results))
+chapter.show_table(figures.table(run.results), digits=2)
+chapter.show(figures.patients(run.results))
 
 # %% tags=["remove-input"]
 from icml25.harness.chapter import claim, measured, say
 from icml25.harness.intervals import student
 from icml25.papers.fuse_unet.study import (
     ATTENDING,
-    FLAT,
-    SETUPS,
-    SOLID,
+    FUSE,
+    UNET,
     dice,
     lead,
-    runs,
-    saving,
+    over_patients,
+    share,
 )
 
 recorded = record.results
-twins = recorded.one("twins")
-tested = sum(len(result.arrays["numbers"]) for result in runs(recorded, FLAT))
-say(f"""
-    In the recorded full study, {twins.metrics["pairs"]} pairs of volumes share a step, and
-    {twins.metrics["pairs"] - twins.metrics["parted"]} of those are numbered $2k - 1$ and $2k$. So we take every
-    two such numbers to be one person's two sides, and keep them together. That includes the
-    {(twins.arrays["steps"] == 1).sum()} volumes whose step is 1, which tells us nothing. It leaves
-    {twins.metrics["subjects"]} subjects. A quarter of them serve to choose learning rates, and are never
-    tested. The others have {tested} volumes, and each is tested by one seed.
-""")
-
-# %% [markdown]
-# ### The verdicts
-
-# %%
-chapter.show_verdicts(run, record)
-
-# %% [markdown]
-# The study does not run the paper's headline, FU6, yet. FU1 to FU5 are our own questions, on other
-# scans and far smaller networks.
-#
-# **Our code decides FU5, so draw no lesson from its verdict.** The paper suits the function inside its
-# equation to the backbone: a convolution, a Transformer or Mamba. We use a bare ReLU on every encoder,
-# as the released code does for nnU-Net. So our Transformer arm is not the paper's.
-#
-# ### Cost and Dice (FU2, FU3 and FU5)
-#
-# Any network can be made smaller. So we also thin a whole U-Net until it has FuseUNet's number of
-# parameters, and call it **narrowed**. In the figures from here on, a grey dot is a seed, and a line is the
-# 95% interval of the mean.
-
-# %%
-chapter.show(figures.side_by_side(run.results))
-chapter.show_table(figures.table(run.results))
-
-# %% [markdown]
-# The seeds differ mostly in who was held out. Subtracting within each seed removes that.
-
-# %%
-chapter.show(figures.against_unets(run.results))
-
-# %% tags=["remove-input"]
-fu1, fu2, fu3, fu4, fu5 = (claim(record, f"FU{i}") for i in range(1, 6))
-
-
-def saved(what):
-    shares = [saving(recorded, arm, what) for arm in SETUPS.values()]
-    return f"{min(shares):.0%} to {max(shares):.0%}"
+fu1, fu2, fu6, fu7, fu8 = (claim(record, f"FU{i}") for i in (1, 2, 6, 7, 8))
+by_fold = lead(recorded, FUSE, "unet").mean(axis=1)
+saved = [condition["estimate"] for condition in fu2["conditions"]]
 
 
 def gap(arm, rival):
-    return format(student(lead(recorded, arm, rival)), "+.4f")
-
-
-def last_loss(arm):
-    return np.mean([result.arrays["loss"][-1] for result in runs(recorded, arm)])
+    return format(over_patients(lead(recorded, arm, rival)), "+.2f")
 
 
 say(f"""
-    In the recorded full study, FuseUNet saves {saved("parameters")} of the parameters, so FU2 is
-    **{fu2["verdict"]}**. It also saves {saved("operations")} of the operations. Against nnU-Net, the paper's
-    parameters fall from 31.2M to 14.0M. The new decoder is almost free, so the saving is about the share that the old one had.
+    In the recorded full study, the U-Net scores {dice(recorded, UNET).mean():.1f}% and FuseUNet {dice(recorded, FUSE).mean():.1f}%, with
+    {share(recorded, FUSE, "parameters"):.0%} of the parameters and {share(recorded, FUSE, "operations"):.0%} of the operations. The paper has 45% and 66%.
+    The difference in Dice is {measured(fu6, "+.2f")} points, where the paper reports +0.03. The claim asks that the whole
+    interval lie within a point of that, and FU6 is **{fu6["verdict"]}**.
 
-    **On convolutional encoders, little Dice is lost.** In 2D, the U-Net scores
-    {dice(recorded, FLAT.using("unet")).mean():.3f} and FuseUNet {dice(recorded, FLAT).mean():.3f}. The difference is
-    {gap(FLAT, "unet")}. That interval reaches just past the −0.01 that we allow, so FU3 is
-    **{fu3["verdict"]}**. In 3D the difference is {gap(SOLID, "unet")}. But the narrowed U-Net also keeps its
-    Dice: FuseUNet's minus its own is {gap(FLAT, "narrow")}. On this small task, thinning is at least as good a
-    way to save parameters, though it needs more operations.
+    That interval is over patients, as the paper's is over scans. Over the five folds, which also counts the chance in training, it is
+    {format(student(by_fold), "+.2f")}. FU6_COMMENT
 
-    **On our Transformer, more is lost:** {gap(ATTENDING, "unet")}. FuseUNet is behind in
-    {(lead(recorded, ATTENDING, "unet") < 0).sum()} of the {len(record.report["seeds"])} seeds. The size of the gap varies so much
-    that the interval still includes our −0.02, and FU5 is **{fu5["verdict"]}**. The network fits even
-    its training patches less well, ending at a loss of {last_loss(ATTENDING):.2f} against the U-Net decoder's
-    {last_loss(ATTENDING.using("unet")):.2f}. We suspect that this small, briefly trained encoder leans on the old
-    decoder's convolutions to compare neighbouring pixels. Our new decoder has none to lend. The one that
-    the paper describes for a Transformer is richer, so this loss is no evidence against it.
+    The new decoder is almost free, so the saving is about the share that the old one had. On our three encoders, one of them in 3D, that is
+    {min(saved):.0%} to {max(saved):.0%} of the parameters, and FU2 is **{fu2["verdict"]}**.
 """)
 
 # %% [markdown]
-# ### Does the order matter? (FU1 and FU4)
+# ### Does the order matter? (FU7 and FU1)
 #
-# We cap the solver's order at 1, 2 or 3, and train again. Order 1 is Euler's method, with no corrector.
-
-# %%
-chapter.show(figures.against_orders(run.results))
+# The paper's Table 11 caps the solver's order, on the first fold alone. We compare its two ends. Order 1 is Euler's method, with no corrector.
 
 # %% tags=["remove-input"]
-orders = [FLAT.using(f"order{k}") for k in (1, 2, 3)] + [FLAT]
-means = [f"{dice(recorded, arm).mean():.3f}" for arm in orders]
+first, fourth = (dice(recorded, FUSE.using(d))[0].mean() for d in ("order1", "fuse"))
 say(f"""
-    On a smooth equation each formula has its order, so FU1 is **{fu1["verdict"]}**. On skips, that buys
-    little. In the recorded full study, orders 1 to 4 score {", ".join(means[:3])} and {means[3]}. Order 4 minus
-    order 1 is {measured(fu4, "+.4f")}, so FU4 is **{fu4["verdict"]}**. On ACDC, the paper's Table 11 puts
-    order 4 ahead by 0.003, which is too little for our interval to show.
+    On a smooth equation each formula has its order, so FU1 is **{fu1["verdict"]}**. On skips, in the recorded full study,
+    order 1 scores {first:.2f}% and order 4 {fourth:.2f}%. The difference is {measured(fu7, "+.2f")} points, where the paper has +0.30, and
+    FU7 is **{fu7["verdict"]}**. FU7_COMMENT
 """)
 
 # %% [markdown]
 # ## What differs from the paper
 #
-# - **We follow the authors' code,** and the decoder is checked against its outputs. The `paper` history
-#   is the textbook scheme, which the code's formulas spell out. The thresholds of FU1 to FU5 are ours.
-# - **The function in (3) is a ReLU on every encoder.** The paper suits it to the backbone, which
-#   matters for FU5.
-# - **The data differ.** The paper segments hearts, kidneys, brain tumours and skin lesions. We have one
-#   small organ, in volumes of about 35 by 50 by 35 voxels.
-# - **The networks are our own, and tiny.** They have 8 to 128 channels, and stand in for nnU-Net and UNETR.
-#   Our Transformer has a convolutional stem and one layer a level, whose branches start at a hundredth of
-#   full gain to steady its training. Under FuseUNet's decoder it is still unsteady: the same seed can end far
-#   apart on two processors. We try no Mamba encoder.
-# - **The training is our guess.** We take 1,000 steps of AdamW on eight slices, or 450 on two 3D patches,
-#   with cross-entropy plus a soft form of (1). Patches vary only in position, contrast and brightness.
-#   Only the last memory gets a loss, though the authors' code can put one on every stage.
-# - **The learning rate** is the best of 0.003, 0.01 and 0.03 for each network, in one shorter run. Several,
-#   including the full U-Nets, chose an end of that range. Orders 2 and 3 and the released history take order
-#   4's. The paper uses two to three times the original network's rate.
+# We read the paper's full text and the authors' code, and the decoder is checked against that code's outputs.
+#
+# | | The paper | Our `full` profile |
+# |---|---|---|
+# | Data sets | ACDC, and four others | ACDC |
+# | Network | nnU-Net in 3D, with 31.2M parameters | A U-Net in 2D, of five levels with 16 to 160 channels and batch normalisation |
+# | Input | Resampled to one voxel size | Patches of 128 by 128 pixels, halved. Logits are enlarged again, and scored on the full labels |
+# | Steps | 250,000, in the released code | 3,000, of eight patches |
+# | Augmentation | nnU-Net's | Flips, quarter turns, contrast and brightness |
+# | The backbone's score | Quoted from another paper | Trained by us, on the same folds |
+#
+# - **We use the history of Algorithm 1,** and not that of the released code. The code's memory has at least six channels, which the paper does not ask for.
+# - **Only the last output gets a loss,** as in the released trainer.
 # - **At order $k$, we cap both the predictor and the corrector at $k$.** The released code has the
-#   lower orders in comments. Its orders 1 and 3 agree with ours, and its order 2 predicts by Euler's
-#   method.
-# - **The subjects are inferred** from the volumes' numbers and grey steps. Two separate scans of one person
-#   would escape us. The seeds also share most of their training volumes, so the intervals may be too narrow.
+#   lower orders in comments. Its orders 1 and 3 agree with ours, and its order 2 predicts by Euler's method.
+# - **Our copy of ACDC** has lost its voxel sizes, and its brightest 1% is clipped. The folds are our own draw.
 # - **We count operations in our own way:** the multiplications and additions of convolutions, matrix
 #   products, upsampling and the solver, on one patch. Fewer operations need not mean less time, since the
 #   solver does all of its work at full size.
 #
+# The `large` profile has nnU-Net's widths and steps, and runs every arm on all five folds. It has not been run.
+#
 # ## One step beyond
 #
-# Is it the solver that helps? Equation (11) suggests a blunt test. Keep the convolutions (2) and the last
-# one, drop the equation, and **just add the skips up**. The released history gives a second test. It is
-# not a valid solver, so if solving (3) accurately matters, it should do worse.
+# These questions are ours. Each has one network an arm, on the first fold, so its interval leaves out the chance in training.
+#
+# ### Is it the solver that helps?
+#
+# Equation (11) suggests a blunt test. Keep the convolutions (2) and the last one, drop the equation, and **just add the skips up**. And any
+# network can be made smaller. So we also thin a whole U-Net until it has FuseUNet's number of parameters, and call it **narrowed**.
+# A grey dot is a patient.
 
 # %%
-chapter.show(figures.against_no_solver(run.results))
+title = "SOLVER_TITLE"
+chapter.show(figures.leads(run.results, title, FUSE, "order1", "sum", "narrow"))
+chapter.show_table(figures.first_fold(run.results), digits=2)
 
 # %% tags=["remove-input"]
 say(f"""
-    In the recorded full study, on the convolutional encoder, the paper's history leads the released one by
-    {gap(FLAT, "released")}. So we cannot measure a cost of the slip, and it casts no doubt on results
-    that were computed with it.
+    In the recorded full study, FuseUNet's Dice minus the plain sum's is {gap(FUSE, "sum")} points. Minus the narrowed U-Net's, it is
+    {gap(FUSE, "narrow")}. SOLVER_COMMENT
+""")
 
-    The plain sum solves nothing, and FuseUNet's Dice minus its own is {gap(FLAT, "sum")}. On the Transformer it is
-    {gap(ATTENDING, "sum")}, with the sum ahead in {(lead(recorded, ATTENDING, "sum") < 0).sum()} of the
-    {len(record.report["seeds"])} seeds. But that is not the paper's decoder for a Transformer, and the two have different
-    learning rates. On our convolutional encoder, we find no gain from the solver. What we do see there is the
-    paper's bolder premise: given a good encoder, a decoder with
-    almost no parameters comes close to a U-Net.
+# %% [markdown]
+# ### On a Transformer (FU8)
+#
+# The paper suits $f$ in (3) to the backbone: a convolution, a Transformer or Mamba. It releases only the first, so this $f$ is our reading.
+# Our encoder has a convolutional stem, and then one Transformer layer a level. We take one more such layer, and a ReLU, as the $f$ of every stage.
+# These networks, the last three of the table, take 1,500 steps of AdamW.
+
+# %% tags=["remove-input"]
+say(f"""
+    In the recorded full study, FuseUNet's Dice minus that of the U-Net's decoder is {measured(fu8, "+.2f")} points. We allowed a loss of 2, so FU8 is
+    **{fu8["verdict"]}**. With a bare ReLU as $f$, the difference is {gap(ATTENDING.using("fuse"), "unet")}. FU8_COMMENT
 """)
 
 # %% [markdown]
 # ## Use it on your data
 #
 # `FuseDecoder` fits any 2D or 3D encoder. Tell it the channels of the skips, finest first. Their sizes
-# need not divide each other.
+# need not divide each other. Its option `f` takes any module in place of the ReLU.
 
 # %%
 from icml25.papers.fuse_unet import FuseDecoder
@@ -521,17 +468,17 @@ with tempfile.TemporaryDirectory() as name:
     folder, who = Path(name), {"scan": [], "subject": []}
     (folder / "images").mkdir()
     (folder / "masks").mkdir()
-    for volume in train:
-        np.save(folder / "images" / f"scan{volume.number}.npy", volume.image)
-        np.save(folder / "masks" / f"scan{volume.number}.npy", volume.mask)
-        who["scan"].append(f"scan{volume.number}")
-        who["subject"].append(volume.subject)
+    for number, volume in enumerate(train):
+        np.save(folder / "images" / f"scan{number}.npy", volume.image)
+        np.save(folder / "masks" / f"scan{number}.npy", volume.mask)
+        who["scan"].append(f"scan{number}")
+        who["subject"].append(volume.patient)
 
     segmenter = train_segmenter(
         folder / "images",
         folder / "masks",
         subjects=who,  # or the path of a CSV or xlsx file
-        patch=(48, 32),  # two sides: learn from slices. Leave it out for 3D
+        patch=(48, 48),  # two sides: learn from slices. Leave it out for 3D
         steps=100,
         width=4,
         rate=0.03,
@@ -585,7 +532,7 @@ from icml25.papers.fuse_unet.training import standardise
 
 with torch.no_grad():
     slices = standardise(test[0].image[..., None]).transpose(0, 1)
-    G = fuse.decoder.align(fuse.encoder(slices))[::-1]
+    G = fuse.network.decoder.align(fuse.network.encoder(fuse.pool(slices)))[::-1]
     _, slopes = method.integrate(G)
 cut = (torch.stack(slopes) - torch.stack(G) > 1e-4).any(dim=0)
 print("Over a tenth of the memory is ever cut:", bool(cut.float().mean() > 0.1))

@@ -9,17 +9,18 @@ from torch import nn
 from torch.nn import functional
 
 from icml25 import InputError
+from icml25.harness.trials import Result, Results
 from icml25.papers.fuse_unet import (
     FuseDecoder,
+    data,
     experiments,
     method,
     networks,
     theory,
     training,
-    volumes,
 )
 from icml25.papers.fuse_unet.skips import resize
-from icml25.papers.fuse_unet.study import STUDY
+from icml25.papers.fuse_unet.study import FUSE, STUDY, lead, over_patients
 from parity_cases import local_file
 
 
@@ -111,6 +112,7 @@ def test_skips_that_do_not_fit_are_refused(shapes, message):
         ({"skip_channels": [4]}, "2 to 32"),
         ({"classes": 0}, "classes"),
         ({"order": 5}, "order"),
+        ({"f": torch.tanh}, "f must be a PyTorch module"),
         ({"history": "code"}, "paper, released"),
         ({"history": "released", "order": 2}, "only for order 4"),
     ],
@@ -122,7 +124,10 @@ def test_bad_settings_are_refused(change, message):
 
 def test_costs_against_a_count_by_hand():
     widths, pixels = [4 << k for k in range(5)], [32 * 32 >> 2 * k for k in range(5)]
-    fuse, unet = (networks.costs("convolutional", d, (32, 32), 4) for d in ("fuse", "unet"))
+    fuse, unet = (
+        networks.costs(networks.build("convolutional", d, 2, 1, 3, 4, 0), (32, 32))
+        for d in ("fuse", "unet")
+    )
     assert fuse["decoder_parameters"] == 6 * sum(widths) + 6 * 5 + 3 * 7
     weights = [9 * (a * b + b * b) for a, b in pairwise([1, *widths])]
     assert fuse["encoder_operations"] == 2 * np.dot(weights, pixels)
@@ -179,29 +184,58 @@ def test_patches_and_windows_stay_aligned_at_any_size(space, patch):
     np.testing.assert_array_equal(training.predict(sign, image, patch, 2), mask)
 
 
-@pytest.mark.parametrize("name", volumes.SETS)
-def test_no_scan_is_on_both_sides_and_tuning_subjects_are_never_tested(name):
-    for file in volumes.files(name):
+def test_the_function_inside_the_equation_is_used_and_trained():
+    skips = [noise(2, 2, 8, 8), noise(2, 3, 4, 4)]
+    linear = FuseDecoder([2, 3], 3, f=nn.Identity()).double()
+    G = torch.stack(linear.align(skips)[::-1], -1)
+    torch.testing.assert_close(linear.memories(skips)[-1], G @ torch.tensor(theory.skip_weights(2)))
+    network = networks.build("transformer", "suited", 2, 1, 3, 2, seed=0)
+    network(noise(2, 1, 32, 32).float()).square().sum().backward()
+    assert all(weight.grad is not None for weight in network.decoder.f.parameters())
+
+
+def test_the_headlines_network_has_about_half_of_the_parameters():
+    fuse, unet = (experiments.cost(2, "convolutional", d, 16).metrics for d in ("fuse", "unet"))
+    widths = [1, 16, 32, 64, 128, 160]
+    encoder = sum(9 * (a * b + b * b) + 4 * b for a, b in pairwise(widths))
+    assert fuse["encoder_parameters"] == unet["encoder_parameters"] == encoder
+    assert fuse["decoder_parameters"] == 8 * sum(widths[1:]) + 8 * 5 + 4 * 9
+
+
+def test_a_batch_has_all_eight_symmetries_and_its_masks_turn_with_it():
+    mask = torch.arange(9).view(3, 3).expand(8, 3, 3)
+    x, y = next(experiments._turned(iter([(mask[:, None].float(), mask)])))
+    assert torch.equal(x[:, 0].long(), y) and len(y.unique(dim=0)) == 8
+
+
+@pytest.mark.parametrize(("name", "patients"), [("acdc", 100), ("phantoms", 10)])
+def test_five_folds_test_each_patient_once_with_both_volumes(name, patients):
+    for file in data.files(name):
         local_file(file)
-    loaded = volumes.load(name)
-    pairs = volumes.same_scan(np.array([volumes.grey_step(volume.image) for volume in loaded]))
-    assert len(pairs) == {"hippocampus": 19, "phantoms": 7}[name]
     tested = []
-    for seed in (None, *range(5)):
-        train, test = ({volume.number for volume in side} for side in volumes.split(name, seed))
-        assert len(train) + len(test) == len(train | test) == len(loaded)
-        assert all((loaded[a].number in test) == (loaded[b].number in test) for a, b in pairs)
-        tested += test
-    assert sorted(tested) == [volume.number for volume in loaded]
+    for seed in range(5):
+        train, test = ([volume.patient for volume in side] for side in data.split(name, seed))
+        assert len(train) == 4 * len(test) and not set(train) & set(test)
+        assert test[::2] == test[1::2]
+        tested += test[::2]
+    assert sorted(tested) == list(range(1, patients + 1))
 
 
-def test_the_check_of_the_split_sees_a_parted_pair(monkeypatch):
-    assert experiments.twins("phantoms").metrics["parted"] == 0
-    monkeypatch.setattr(volumes.Volume, "subject", property(lambda volume: volume.number // 2))
-    assert experiments.twins("phantoms").metrics["parted"] == 7
+def test_arms_are_paired_by_patient_on_the_folds_that_both_ran():
+    scores = np.random.default_rng(0).normal(80, 5, (6, 4, 2, 3))
+
+    def result(decoder, seed, dice):
+        settings = FUSE.using(decoder)._asdict()
+        return Result("", "segmentation", settings, seed, {}, {}, {"dice": dice}, 0, "", {})
+
+    fused = [result("fuse", seed, dice) for seed, dice in enumerate(scores)]
+    gaps = lead(Results([*fused, result("sum", 0, scores[0] - 2)]), FUSE, "sum")
+    np.testing.assert_allclose(gaps, np.full((1, 4), 2))
+    means = scores.mean(axis=(2, 3))
+    assert over_patients(means).estimate == pytest.approx(means[:5].mean())
 
 
-@pytest.mark.parametrize("settings", [{"scans": "brains"}, {"width": 0}, {"steps_3d": 0}])
+@pytest.mark.parametrize("settings", [{"scans": "brains"}, {"width": 0}, {"side_folds": 0}])
 def test_the_study_refuses_bad_settings(settings):
     with pytest.raises(InputError, match=next(iter(settings))):
         STUDY.plan("quick", settings=settings)

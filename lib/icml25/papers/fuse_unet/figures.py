@@ -8,11 +8,21 @@ import pandas as pd
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
-from icml25.harness.intervals import for_figure
 from icml25.harness.trials import Results
-from icml25.papers.fuse_unet import experiments, theory, volumes
-from icml25.papers.fuse_unet.networks import Network, parameters
-from icml25.papers.fuse_unet.study import FLAT, RATES, SETUPS, SOLID, Arm, dice, lead, runs, total
+from icml25.papers.fuse_unet import data, experiments, theory
+from icml25.papers.fuse_unet.networks import parameters
+from icml25.papers.fuse_unet.study import (
+    ATTENDING,
+    FUSE,
+    PUBLISHED,
+    UNET,
+    Arm,
+    dice,
+    lead,
+    over_patients,
+    runs,
+    total,
+)
 from icml25.plotting import (
     BASELINE,
     DATA,
@@ -27,43 +37,34 @@ from icml25.plotting import (
     legend_below,
 )
 
-PARTS = {"Anterior part": "#F0E442", "Posterior part": VARIANT}
+PARTS = dict(zip(data.PARTS, (VARIANT, "#F0E442", "#D55E00"), strict=True))
 DECODERS = {
     "unet": ("U-Net", BASELINE),
     "narrow": ("Narrowed U-Net", RIVAL),
     "fuse": ("FuseUNet", METHOD),
-    "released": ("Released history", VARIANT),
-    "order3": ("Order 3", VARIANT),
-    "order2": ("Order 2", VARIANT),
     "order1": ("Order 1", VARIANT),
     "sum": ("Plain sum", OURS),
+    "suited": ("FuseUNet, with a Transformer as f", METHOD),
 }
-COMPARED = [
-    (name, arm.using(decoder))
-    for name, arm in SETUPS.items()
-    for decoder in ("unet", "narrow", "fuse")
-    if arm.using(decoder) in RATES
-]
-CREDIT = "MRI and outlines: Medical Segmentation Decathlon, CC BY-SA 4.0"
+CREDIT = "MRI and outlines: ACDC (Bernard and others, 2018)"
 
 
 def _picture(ax: Any, values: np.ndarray, **style: Any) -> Any:
-    """A sagittal slice, with the face to the right."""
     ax.set(xticks=[], yticks=[])
     ax.spines[:].set_visible(False)
-    return ax.imshow(values.T, origin="lower", **{"interpolation": "nearest"} | style)
+    return ax.imshow(values, **{"interpolation": "nearest"} | style)
 
 
 def _outline(ax: Any, truth: np.ndarray, colour: str = "white", width: float = 1.0) -> None:
     for label in np.unique(truth[truth > 0]):
-        ax.contour((truth == label).T, [0.5], colors=colour, linewidths=width)
+        ax.contour(truth == label, [0.5], colors=colour, linewidths=width)
 
 
 def _overlay(ax: Any, grey: np.ndarray, mask: np.ndarray | None, truth: np.ndarray | None) -> None:
     _picture(ax, grey, cmap="gray", interpolation="bicubic")
     if mask is not None:
         colours = ListedColormap(list(PARTS.values()))
-        _picture(ax, np.ma.masked_equal(mask, 0), cmap=colours, vmin=1, vmax=2, alpha=0.6)
+        _picture(ax, np.ma.masked_equal(mask, 0), cmap=colours, vmin=1, vmax=3, alpha=0.5)
     if truth is not None:
         _outline(ax, truth, "black", 1.9)
         _outline(ax, truth, "white", 0.9)
@@ -77,7 +78,7 @@ def _key(fig: Figure, results: Results | None = None, outline: bool = True) -> F
     if outline:
         ax.plot([], [], "s", ms=8, mfc="white", mec="black", label="True outline")
     legend = legend_below(fig).legends[0]
-    if results is not None and results.one("twins").datasets:
+    if results is not None and results.select("backdrop").items[0].datasets:
         legend.set_title(CREDIT)
         legend.get_title().set(color=DATA, fontsize=7.5)
     return fig
@@ -87,43 +88,42 @@ def opening(results: Results) -> Figure:
     """Three held-out slices, bare and with FuseUNet's masks."""
     backdrops = results.select("backdrop").items[:3]
     fig, axes = figure(
-        "FuseUNet finds the hippocampus in people it has never seen",
-        "Three grey MRI slices through a hippocampus. Under each is the same slice with the "
-        "network's mask, yellow at the front and blue at the back, close to the true outline.",
+        "FuseUNet outlines the hearts of patients that it has never seen",
+        "Three grey MRI slices through a heart. Under each is the same slice with the network's "
+        "mask: an orange disc in a yellow ring, and a blue crescent, close to the true outline.",
         len(backdrops),
         rows=2,
-        height=3.8,
+        height=5.4,
     )
-    height = min(backdrop.arrays["grey"].shape[1] for backdrop in backdrops)
-    for column, backdrop, run in zip(axes.T, backdrops, runs(results, FLAT), strict=False):
+    for column, backdrop, run in zip(axes.T, backdrops, runs(results, FUSE), strict=False):
         grey, truth = backdrop.arrays["grey"], backdrop.arrays["truth"]
         _overlay(column[0], grey, None, None)
         _overlay(column[1], grey, run.arrays["slice"], truth)
-        for ax in column:
-            ax.set_ylim((grey.shape[1] - 1 + np.array([-height, height])) / 2)
     for ax, name in zip(axes[:, 0], ("The scan", "FuseUNet's mask"), strict=True):
         ax.set_ylabel(name)
     return _key(fig, results)
 
 
-def phantom_masks(title: str, volume: volumes.Volume, trained: Mapping[str, Network]) -> Figure:
+def phantom_masks(
+    title: str, volume: data.Volume, trained: Mapping[str, experiments.Halved]
+) -> Figure:
     """What each network makes of one phantom."""
     fig, axes = figure(
         title,
-        "A noisy generated slice with a bent bright body among blobs, and each network's mask over "
+        "A noisy generated slice with a toy heart among bright blobs, and each network's mask over "
         f"it, with its Dice score and its decoder's size. The networks are: {', '.join(trained)}.",
         len(trained) + 1,
-        height=2.3 if len(trained) > 2 else 2.7,
+        height=2.9 if len(trained) > 2 else 3.4,
     )
-    where = volumes.showpiece(volume, experiments.PATCH[2])
+    where = data.showpiece(volume, patch := data.PATCH[data.PHANTOMS])
     _overlay(axes[0], volume.image[where], None, None)
     axes[0].set_title("A phantom")
     for ax, (name, network) in zip(axes[1:], trained.items(), strict=True):
-        mask = experiments.segment(network, volume)
+        mask = experiments.segment(network, volume, patch)
         _overlay(ax, volume.image[where], mask[where], volume.mask[where])
         score = np.mean(experiments.scores(mask, volume))
-        ax.set_title(f"{name}: Dice {score:.2f}")
-        ax.set_xlabel(f"Decoder: {parameters(network.decoder):,} parameters", fontsize=8.5)
+        ax.set_title(f"{name}: Dice {score:.0f}%")
+        ax.set_xlabel(f"Decoder: {parameters(network.network.decoder):,} parameters", fontsize=8.5)
     return _key(fig)
 
 
@@ -146,7 +146,7 @@ def diagram() -> Figure:
     def arrow(start: tuple[float, float], end: tuple[float, float], **style: Any) -> None:
         ax.annotate("", end, start, arrowprops={"arrowstyle": "->", "color": DATA} | style)
 
-    mask = volumes.phantom(1).mask[2, 8:40] > 0
+    mask = np.take([0, 0.6, 0.2, 1], data.phantom(1).mask[0, ::2, ::2])
     for i in range(5):
         x, n = i + 0.5, 2 ** (i + 1)
         coarse = mask.reshape(n, 32 // n, n, 32 // n).mean(axis=(1, 3))
@@ -162,7 +162,11 @@ def diagram() -> Figure:
         box(i, 0, f"$Y_{i + 1}$", METHOD)
     arrow((5.24, 0), (5.6, 0))
     ax.text(5.63, 0, "logits", va="center")
-    rows = {2.3: "The skips $X_i$", 1.2: "Six channels,\nat full size", 0: "The memory,\nfrom zero"}
+    rows = {
+        2.3: "The skips $X_i$",
+        1.2: "Eight channels,\nat full size",
+        0: "The memory,\nfrom zero",
+    }
     for y, text in rows.items():
         ax.text(-1.75, y, text, va="center")
     return fig
@@ -225,208 +229,122 @@ def order_and_stability() -> Figure:
     return legend_below(fig, 5)
 
 
-def weights() -> Figure:
+def weights(order: int, history: str = "paper") -> Figure:
     """Each skip's weight in the last memory, where the ReLU never cuts."""
-    fig, axes = figure(
-        "Where the ReLU never cuts, the solver only chooses five weights",
-        "Three bar charts of the weights of five skips. Order 1 gives each a fifth. The paper's "
-        "scheme makes the fourth weight negative, and the released code makes the third negative.",
-        3,
-        height=2.4,
-        sharey=True,
-    )
-    cases = {"order1": (1, "paper"), "fuse": (4, "paper"), "released": (4, "released")}
-    for ax, (decoder, scheme) in zip(axes, cases.items(), strict=True):
-        name, colour = DECODERS[decoder]
-        ax.bar([f"$G_{i}$" for i in range(1, 6)], theory.skip_weights(5, *scheme), color=colour)
-        ax.axhline(0, color=DATA, lw=0.8)
-        ax.set(title="Order 4" if decoder == "fuse" else name, xlabel="Skip, deepest first")
-    axes[0].set_ylabel("Weight $w_i$")
-    return fig
-
-
-def twins(results: Results) -> Figure:
-    """Each volume's grey step, with the matching ones joined."""
+    w = theory.skip_weights(5, order, history)
     fig, ax = figure(
-        "Volumes that share a grey step are neighbours, odd and then even",
-        "A scatter of each volume's step between grey levels against its number. The steps vary "
-        "widely, but many points come in level pairs, side by side.",
-        height=2.9,
+        "Where the ReLU never cuts, the solver only chooses five weights",
+        f"A bar chart of the weights of five skips at order {order}, with the {history} history: "
+        f"{', '.join(f'{each:.2f}' for each in w)}.",
+        height=2.4,
     )
-    arrays = results.one("twins").arrays
-    numbers, steps, pairs = arrays["numbers"], arrays["steps"], arrays["pairs"]
-    top = 1.5 * np.median(steps)
-    ax.plot(numbers, steps.clip(max=top), "o", color=FAINT, label="No match, or a step of 1")
-    ax.plot(numbers[pairs].T, steps[pairs].T.clip(max=top), "o-", color=OURS)
-    ax.plot([], [], "o-", color=OURS, label="Two volumes from one scan")
-    for number, step in zip(numbers[steps > top], steps[steps > top], strict=True):
-        ax.annotate(f"  {step:,.0f}, off the scale", (number, top), va="center", fontsize=8)
-    ax.set(xlabel="The volume's number", ylabel="Step between grey levels", ylim=(0, 1.08 * top))
-    return legend_below(fig)
+    ax.bar([f"$G_{i}$" for i in range(1, 6)], w, 0.6, color=METHOD)
+    ax.axhline(0, color=DATA, lw=0.8)
+    ax.set(xlabel="Skip, deepest first", ylabel="Weight $w_i$", ylim=(-0.5, 0.8))
+    return fig
 
 
 def gallery(results: Results) -> Figure:
-    """A held-out slice of each seed, under four networks."""
-    arms = {
-        "U-Net": FLAT.using("unet"),
-        "FuseUNet": FLAT,
-        "FuseUNet, Transformer": SETUPS["2D, Transformer"],
-        "FuseUNet, 3D": SOLID,
-    }
-    backdrops = results.select("backdrop").items[:5]
+    """A held-out slice of each fold, under the two networks of the headline."""
+    backdrops = results.select("backdrop").items[: data.FOLDS]
     fig, axes = figure(
-        "The masks differ mainly at the edges, and where the two parts meet",
-        "A grid of MRI slices, a row for each held-out volume and a column for each network. The "
-        "yellow and blue masks follow the true outlines, and differ mainly at their edges.",
-        len(arms),
-        rows=len(backdrops),
-        height=1.0 + 1.27 * len(backdrops),
+        "The two decoders draw nearly the same hearts",
+        "A grid of MRI slices, with a column for each held-out patient and a row for each network. "
+        "The coloured masks follow the true outlines, and differ mainly at their edges.",
+        len(backdrops),
+        rows=2,
+        height=4.3,
         squeeze=False,
     )
-    tag = {"color": "white", "fontsize": 8, "bbox": {"fc": "black", "alpha": 0.6, "pad": 1.5}}
-    for column, (name, arm) in zip(axes.T, arms.items(), strict=True):
-        column[0].set_title(name)
-        for ax, backdrop, run in zip(column, backdrops, runs(results, arm), strict=False):
+    for row, arm in zip(axes, PUBLISHED, strict=True):
+        row[0].set_ylabel(DECODERS[arm.decoder][0])
+        for ax, backdrop, run in zip(row, backdrops, runs(results, arm), strict=False):
             _overlay(ax, backdrop.arrays["grey"], run.arrays["slice"], backdrop.arrays["truth"])
-            text = f"Dice {run.arrays['dice'][0].mean():.2f}"
-            ax.text(0.97, 0.95, text, ha="right", va="top", transform=ax.transAxes, **tag)
-    for ax, backdrop in zip(axes[:, 0], backdrops, strict=True):
-        ax.set_ylabel(f"Volume {backdrop.metrics['number']}")
+            ax.set_xlabel(f"Dice {run.arrays['dice'][0, 0].mean():.1f}%")
+    for ax, backdrop in zip(axes[0], backdrops, strict=True):
+        ax.set_title(f"Patient {backdrop.metrics['patient']}")
     return _key(fig, results)
 
 
-def surfaces(results: Results) -> Figure:
-    """The 3D network's masks of three held-out volumes, as surfaces."""
-    from scipy.ndimage import gaussian_filter
-    from skimage.measure import marching_cubes
-
-    shown = runs(results, SOLID).items[:3]
-    fig, axes = figure(
-        "In 3D, the same decoder labels the whole organ",
-        "Smoothed surfaces of the 3D network's masks of held-out volumes: a thick yellow head, and "
-        "a long blue body that curves up into a tail.",
-        len(shown),
-        height=2.7,
-        squeeze=False,
-        subplot_kw={"projection": "3d"},
-    )
-    for ax, run in zip(axes[0], shown, strict=True):
-        mask = np.pad(run.arrays["volume"], 2)
-        for label, colour in enumerate(PARTS.values(), start=1):
-            if (smooth := gaussian_filter((mask == label) * 1.0, 0.8)).max() > 0.4:
-                points, faces, *_ = marching_cubes(smooth, 0.4)
-                style = {"color": colour, "lw": 0, "antialiased": False}
-                ax.plot_trisurf(*points.T, triangles=faces, **style).set_clip_on(False)
-        ax.set_aspect("equal")
-        ax.set_box_aspect(ax.get_box_aspect(), zoom=1.3)
-        ax.view_init(elev=25, azim=15)
-        ax.set_title(f"Volume {run.arrays['numbers'][0]}: Dice {run.arrays['dice'][0].mean():.2f}")
-        ax.axis("off")
-    return _key(fig, outline=False)
-
-
 def memory(results: Results) -> Figure:
-    """The six channels of the memory after each stage, on a held-out slice."""
-    values = runs(results, FLAT).items[0].arrays["memory"].astype(float)
+    """The channels of the memory after each stage, on a held-out slice."""
+    values = runs(results, FUSE).items[0].arrays["memory"].astype(float)
     fig, axes = figure(
         "The memory starts as a blur, and the finer skips sharpen it",
-        "A grid of heat maps, with five stages across and the memory's six channels down. The "
-        "first stages are smooth, and the later ones take the shape of the hippocampus's parts.",
-        values.shape[0],
-        rows=values.shape[1],
-        height=6.3,
+        "A grid of heat maps, with five stages down and the memory's eight channels across. The "
+        "first stages are smooth, and the later ones take the shape of the heart's parts.",
+        values.shape[1],
+        rows=values.shape[0],
+        height=4.8,
     )
-    truth = results.select("backdrop").items[0].arrays["truth"]
     limit = np.percentile(np.abs(values), 99.5)
-    for (channel, stage), ax in np.ndenumerate(axes):
+    for (stage, channel), ax in np.ndenumerate(axes):
         image = _picture(ax, values[stage, channel], cmap="RdBu_r", vmin=-limit, vmax=limit)
-        _outline(ax, truth, "black", 0.5)
-        ax.set_title("" if channel else f"After stage {stage + 1}")
-        ax.set_ylabel("" if stage else f"Channel {channel + 1}")
-    fig.colorbar(image, ax=axes, shrink=0.4, label="Value of $Y$", extend="both", pad=0.02)
+        ax.set(title="" if stage else channel + 1, ylabel="" if channel else f"Stage {stage + 1}")
+    fig.colorbar(image, ax=axes, shrink=0.5, label="Value of $Y$", extend="both", pad=0.02)
     return fig
-
-
-def side_by_side(results: Results) -> Figure:
-    """Parameters, operations and Dice of the networks that the claims compare."""
-    fig, axes = figure(
-        "The multistep decoder removes nearly all of the decoder's cost",
-        "Three panels with a row for each network. In the bars of parameters and of operations, "
-        "FuseUNet's decoder is a sliver beside its encoder. The third panel has the Dice scores.",
-        3,
-        height=3.8,
-        sharey=True,
-    )
-    places = [i + 0.6 * list(SETUPS).index(name) for i, (name, _) in enumerate(COMPARED)]
-    for y, (_, arm) in zip(places, COMPARED, strict=True):
-        counts, colour = results.one("cost", **arm._asdict()).metrics, DECODERS[arm.decoder][1]
-        for ax, what in zip(axes, ("parameters", "operations"), strict=False):
-            scale = 100 / total(results, arm.using("unet"), what)
-            first, second = (scale * counts[f"{half}_{what}"] for half in ("encoder", "decoder"))
-            ax.barh(y, first, color="#D0D0D0", label="Encoder (the decoder is in colour)")
-            ax.barh(y, second, left=first, color=colour)
-            ax.text(first + second + 2, y, f"{first + second:.0f}", va="center", fontsize=8.5)
-            ax.set(title=what.capitalize(), xlabel="% of the U-Net's", xlim=(0, 118))
-        dot(axes[2], y, for_figure(scores := dice(results, arm)), colour, scores)
-    axes[2].set(title="Dice", xlabel="On held-out subjects")
-    axes[0].set_yticks(places, [f"{name}: {DECODERS[a.decoder][0]}" for name, a in COMPARED])
-    axes[0].invert_yaxis()
-    return legend_below(fig)
 
 
 def table(results: Results) -> pd.DataFrame:
-    """Each arm's cost and scores."""
+    """The two rows of Table 3, and ours."""
     rows = {}
-    for name, setup in SETUPS.items():
-        for decoder, (label, _) in DECODERS.items():
-            if (arm := setup.using(decoder)) in RATES:
-                means = runs(results, arm).table()[["anterior", "posterior", "dice"]].mean()
-                rows[name, label] = {
-                    "Parameters": f"{total(results, arm, 'parameters'):,}",
-                    "Operations, millions": f"{total(results, arm, 'operations') / 1e6:,.1f}",
-                    **means.rename(str.capitalize),
-                }
-    return pd.DataFrame.from_dict(rows, orient="index")
+    for (arm, published), count in zip(PUBLISHED.items(), (31.2, 14.0), strict=True):
+        name, parts = DECODERS[arm.decoder][0], runs(results, arm).stack("dice").mean((0, 1, 2))
+        rows["Published", name] = [count, *published]
+        rows["Ours", name] = [total(results, arm, "parameters") / 1e6, *parts, parts.mean()]
+    columns = ["Parameters, millions", *data.PARTS, "Mean Dice, %"]
+    return pd.DataFrame.from_dict(rows, orient="index", columns=columns).sort_index(ascending=False)
 
 
-def _leads(results: Results, title: str, rivals: Mapping[str, tuple[Arm, str]]) -> Figure:
-    """FuseUNet's paired lead in Dice over each of the `rivals`."""
-    fig, ax = figure(
-        title,
-        "FuseUNet's Dice minus each rival's, as a dot for each seed and a mean with its interval, "
-        f"beside a line at zero. The rivals are: {'; '.join(rivals)}.",
-        height=1.2 + 0.4 * len(rivals),
+def patients(results: Results) -> Figure:
+    """FU6: each patient under both decoders, and the mean difference beside the paper's."""
+    fig, (left, right) = figure(
+        "Patients differ far more than the two decoders do",
+        "On the left, each patient's Dice under FuseUNet against that under the U-Net, close to "
+        "the diagonal. On the right, the mean difference and its interval, beside the paper's.",
+        2,
     )
-    for y, (arm, rival) in enumerate(rivals.values()):
-        dot(ax, y, for_figure(gaps := lead(results, arm, rival)), DECODERS[rival][1], gaps)
-    ax.axvline(0, color=DATA, lw=0.8)
-    ax.set(xlabel="FuseUNet's Dice minus the rival's", ylim=(len(rivals) - 0.5, -0.6))
-    ax.set_yticks(range(len(rivals)), list(rivals))
+    left.axline((90, 90), slope=1, color=DATA, lw=0.8)
+    left.plot(dice(results, UNET).ravel(), dice(results, FUSE).ravel(), ".", color=METHOD)
+    left.set(title="A dot is a patient", xlabel="U-Net's Dice, %", ylabel="FuseUNet's Dice, %")
+    gaps = lead(results, FUSE, "unet")
+    right.axvspan(-0.97, 1.03, color=FAINT, alpha=0.2, lw=0)
+    dot(right, 0, (0.03, -0.24, 0.31), ORACLE)
+    dot(right, 1, over_patients(gaps)[:3], METHOD, gaps.mean(axis=1))
+    right.set_yticks([0, 1], ["Table 12", "Ours"])
+    right.set(title="The band is FU6's tolerance", ylim=(1.7, -0.7))
+    right.set_xlabel("FuseUNet minus the U-Net, points")
     return fig
 
 
-def against_unets(results: Results) -> Figure:
-    """The lead over the U-Net's decoder, on each encoder."""
-    rivals = {
-        f"{name}: {DECODERS[arm.decoder][0]}": (arm.using("fuse"), arm.decoder)
-        for name, arm in COMPARED
-        if arm.decoder != "fuse"
+def first_fold(results: Results) -> pd.DataFrame:
+    """Every arm's cost, and its Dice on the first fold."""
+    arms = [FUSE.using(decoder) for decoder in ("unet", "narrow", "fuse", "order1", "sum")]
+    arms += [ATTENDING.using(decoder) for decoder in ("unet", "fuse", "suited")]
+    rows = {
+        (arm.encoder.capitalize(), DECODERS[arm.decoder][0]): {
+            "Parameters": f"{total(results, arm, 'parameters'):,}",
+            "Operations, millions": f"{total(results, arm, 'operations') / 1e6:,.0f}",
+            "Dice, %": dice(results, arm)[0].mean(),
+        }
+        for arm in arms
     }
-    title = "FuseUNet stays near the U-Net, except on our Transformer"
-    return _leads(results, title, rivals)
+    return pd.DataFrame.from_dict(rows, orient="index")
 
 
-def against_orders(results: Results) -> Figure:
-    """The lead over the lower orders."""
-    rivals = {f"Order {k}": (FLAT, f"order{k}") for k in (1, 2, 3)}
-    return _leads(results, "Order 4 is within a few thousandths of every lower order", rivals)
-
-
-def against_no_solver(results: Results) -> Figure:
-    """The lead over the decoders that do not solve the equation."""
-    rivals = {
-        "2D, convolutional: Released history": (FLAT, "released"),
-        "2D, convolutional: Plain sum": (FLAT, "sum"),
-        "2D, Transformer: Plain sum": (SETUPS["2D, Transformer"], "sum"),
-    }
-    return _leads(results, "A plain sum of the skips does as well as the solver", rivals)
+def leads(results: Results, title: str, arm: Arm, *rivals: str) -> Figure:
+    """An arm's paired lead in Dice over each of the `rivals`."""
+    names = [DECODERS[rival][0] for rival in rivals]
+    fig, ax = figure(
+        title,
+        "FuseUNet's Dice minus each rival's, as a dot for each patient and a mean with its "
+        f"interval, beside a line at zero. The rivals are: {'; '.join(names)}.",
+        height=1.3 + 0.45 * len(rivals),
+    )
+    for y, rival in enumerate(rivals):
+        gaps = lead(results, arm, rival)
+        dot(ax, y, over_patients(gaps)[:3], DECODERS[rival][1], gaps.ravel())
+    ax.axvline(0, color=DATA, lw=0.8)
+    ax.set(xlabel="FuseUNet's Dice minus the rival's, points", ylim=(len(rivals) - 0.5, -0.6))
+    ax.set_yticks(range(len(rivals)), names)
+    return fig
