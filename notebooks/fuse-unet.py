@@ -80,7 +80,7 @@ train, test = data.split("phantoms", seed=0)
 
 
 def trained(decoder):
-    options = {"steps": 150, "optimiser": "adamw", "rate": 0.03, "width": 4}
+    options = {"steps": 150, "rate": 0.03, "width": 4}
     return experiments.trained("phantoms", "convolutional", decoder, **options)[0]
 
 
@@ -298,8 +298,8 @@ chapter.show(figures.phantom_masks(title, test[0], networks))
 # of the heartbeat, outlined by cardiologists (Bernard and others, 2018). We take the same scans and the same protocol. Each of five
 # folds holds out 20 patients, so that every patient is tested once.
 #
-# Training follows nnU-Net: SGD with a momentum of 0.99, on cross-entropy plus a soft form of (1). The learning rates are the paper's,
-# 0.01 for the U-Net and 0.03 for FuseUNet, and we tune nothing. But our networks are far smaller, see one slice at a time, and take 3,000 steps.
+# The loss is nnU-Net's: cross-entropy plus a soft form of (1). As in the paper, FuseUNet gets three times the U-Net's learning rate,
+# and we tune neither. But our networks are far smaller, see one slice at a time, and take 3,000 steps.
 # Within a fold, every decoder gets the same batches, on an encoder that starts from the same weights.
 
 # %%
@@ -388,6 +388,7 @@ say(f"""
 # | Network | nnU-Net in 3D, with 31.2M parameters | A U-Net in 2D, of five levels with 16 to 160 channels and batch normalisation |
 # | Input | Resampled to one voxel size | Patches of 128 by 128 pixels, halved. Logits are enlarged again, and scored on the full labels |
 # | Steps | 250,000, in the released code | 3,000, of eight patches |
+# | Optimiser | SGD with a momentum of 0.99, at 0.01 and 0.03 | AdamW, at 0.003 and 0.009 |
 # | Augmentation | nnU-Net's | Flips, quarter turns, contrast and brightness |
 # | The backbone's score | Quoted from another paper | Trained by us, on the same folds |
 #
@@ -401,6 +402,11 @@ say(f"""
 #   solver does all of its work at full size.
 #
 # The `large` profile has nnU-Net's widths and steps, and runs every arm on all five folds. It has not been run.
+#
+# ### Changed after seeing results
+#
+# We began with nnU-Net's SGD. In so few steps it left the first fold's U-Net far from trained, barely over our control of 80%. So we changed to
+# AdamW, before any FuseUNet had been scored. No threshold changed.
 #
 # ## One step beyond
 #
@@ -428,7 +434,7 @@ say(f"""
 #
 # The paper suits $f$ in (3) to the backbone: a convolution, a Transformer or Mamba. It releases only the first, so this $f$ is our reading.
 # Our encoder has a convolutional stem, and then one Transformer layer a level. We take one more such layer, and a ReLU, as the $f$ of every stage.
-# These networks, the last three of the table, take 1,500 steps of AdamW.
+# These networks, the last three of the table, take 1,500 steps.
 
 # %% tags=["remove-input"]
 say(f"""

@@ -48,7 +48,6 @@ def trained(
     *,
     width: int,
     steps: int,
-    optimiser: str,
     rate: float,
     seed: int = 0,
     device: str = "cpu",
@@ -59,7 +58,7 @@ def trained(
     images = [training.standardise(volume.image[..., None]) for volume in train]
     masks = [torch.from_numpy(volume.mask) for volume in train]
     batches = _turned(training.patches(images, masks, PATCH[scans], BATCH, seed))
-    return network, training.fit(network.to(device), batches, 2, steps, rate, optimiser=optimiser)
+    return network, training.fit(network.to(device), batches, 2, steps, rate)
 
 
 def segment(network: Halved, volume: Volume, patch: Sequence[int]) -> np.ndarray:
@@ -83,14 +82,7 @@ def stages(halved: Halved, volume: Volume, patch: tuple[int, ...]) -> np.ndarray
 
 
 def segmentation(
-    scans: str,
-    encoder: str,
-    decoder: str,
-    width: int,
-    steps: int,
-    optimiser: str,
-    rate: float,
-    seed: int,
+    scans: str, encoder: str, decoder: str, width: int, steps: int, rate: float, seed: int
 ) -> Outcome:
     """Train one network, and score it on the seed's held-out patients."""
     network, losses = trained(
@@ -99,7 +91,6 @@ def segmentation(
         decoder,
         width=width,
         steps=steps,
-        optimiser=optimiser,
         rate=rate,
         seed=seed,
         device=machine.device(),

@@ -37,15 +37,17 @@ class Arm(NamedTuple):
 
 FUSE, UNET = Arm("convolutional", "fuse"), Arm("convolutional", "unet")
 ATTENDING = Arm("transformer", "suited")
-RECIPES = {
-    UNET: ("sgd", 0.01),  # nnU-Net's optimiser, at the rates of Table 7
-    FUSE: ("sgd", 0.03),
-    FUSE.using("order1"): ("sgd", 0.03),
-    FUSE.using("sum"): ("sgd", 0.03),
-    UNET.using("narrow"): ("sgd", 0.01),
-    ATTENDING: ("adamw", 0.006),  # twice the backbone's rate, as Table 7 has for UNETR
-    ATTENDING.using("unet"): ("adamw", 0.003),
-    ATTENDING.using("fuse"): ("adamw", 0.006),
+# AdamW's learning rates. As in Table 7, FuseUNet's is three times the backbone's, and twice on a
+# Transformer. They are not tuned.
+RATES = {
+    UNET: 0.003,
+    FUSE: 0.009,
+    FUSE.using("order1"): 0.009,
+    FUSE.using("sum"): 0.009,
+    UNET.using("narrow"): 0.003,
+    ATTENDING: 0.006,
+    ATTENDING.using("unet"): 0.003,
+    ATTENDING.using("fuse"): 0.006,
 }
 SETUPS = {
     "2D, convolutional": (2, FUSE),
@@ -80,16 +82,16 @@ class Settings:
 def trials(settings: Settings, seeds: Sequence[int]) -> Iterator[Trial]:
     """The headline's arms on every fold, the other arms, and the exact checks."""
     scans, files = {"scans": settings.scans}, data.files(settings.scans)
-    width, sides = {"width": settings.width}, [arm for arm in RECIPES if arm not in PUBLISHED]
+    width, sides = {"width": settings.width}, [arm for arm in RATES if arm not in PUBLISHED]
     runs = [(arm, seed) for seed in seeds for arm in PUBLISHED]
     runs += [(arm, seed) for seed in seeds[: settings.side_folds] for arm in sides]
     for arm, seed in runs:
         steps = settings.transformer_steps if arm.encoder == "transformer" else settings.steps
-        recipe = {"steps": steps, "optimiser": RECIPES[arm][0], "rate": RECIPES[arm][1]}
+        recipe = {"steps": steps, "rate": RATES[arm]}
         yield Trial(experiments.segmentation, scans | arm._asdict() | width | recipe, seed, files)
     for seed in seeds:
         yield Trial(experiments.backdrop, scans, seed, files)
-    for dims, arm in [*((2, arm) for arm in RECIPES), (3, FUSE), (3, UNET)]:
+    for dims, arm in [*((2, arm) for arm in RATES), (3, FUSE), (3, UNET)]:
         yield Trial(experiments.cost, {"dims": dims} | arm._asdict() | width)
     yield Trial(experiments.convergence, {})
 

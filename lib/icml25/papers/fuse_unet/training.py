@@ -91,34 +91,24 @@ def fit(
     steps: int,
     rate: float,
     progress: bool = False,
-    optimiser: str = "adamw",
 ) -> np.ndarray:
-    """Train in place, and return the losses.
-
-    `adamw` has a short warm-up and a linear decay. `sgd` is nnU-Net's recipe: Nesterov momentum of
-    0.99, a polynomial decay, and gradients clipped to a norm of 12.
-    """
+    """Train in place by AdamW, with a short warm-up and a linear decay. Returns the losses."""
     device = next(network.parameters()).device
     network.train().to(memory_format=LAYOUT[dims])  # type: ignore[call-overload]
-    weights, sgd, warm = list(network.parameters()), optimiser == "sgd", math.ceil(steps / 20)
-    descent = (
-        torch.optim.SGD(weights, rate, 0.99, weight_decay=3e-5, nesterov=True, fused=True)
-        if sgd
-        else torch.optim.AdamW(weights, rate, fused=True)
+    optimiser = torch.optim.AdamW(network.parameters(), rate, fused=True)
+    warm, numbered = (
+        math.ceil(steps / 20),
+        enumerate(track(islice(batches, steps), steps, "fuse-unet", progress)),
     )
-    numbered = enumerate(track(islice(batches, steps), steps, "fuse-unet", progress))
     losses: list[float] = []
-    for t, (x, y) in resumable(numbered, network, descent, log=losses):
-        left = schedules.linear(t / steps)
+    for t, (x, y) in resumable(numbered, network, optimiser, log=losses):
         schedules.set_rate(
-            descent, rate * (left**0.9 if sgd else schedules.warm_up(t, warm) * left)
+            optimiser, rate * schedules.warm_up(t, warm) * schedules.linear(t / steps)
         )
         value = loss(network(x.to(device, memory_format=LAYOUT[dims])), y.to(device))
-        descent.zero_grad()
+        optimiser.zero_grad()
         value.backward()
-        if sgd:
-            nn.utils.clip_grad_norm_(weights, 12, foreach=True)
-        descent.step()
+        optimiser.step()
         losses.append(value.item())
     network.eval()
     return np.array(losses)
