@@ -13,6 +13,7 @@ from safetensors.torch import load_file, save_file
 from icml25 import InputError
 from icml25.errors import DataWarning
 from icml25.papers.fuse_unet import Segmenter, folders, scans, train_segmenter
+from icml25.papers.fuse_unet.segmenter import Design
 
 TINY = {"steps": 1, "width": 2, "device": "cpu"}
 
@@ -57,6 +58,16 @@ def test_held_out_scans_do_not_reach_the_weights():
     with torch.no_grad():
         second = train_segmenter(images, masks, **TINY | {"steps": 3})
     torch.testing.assert_close(first.network.state_dict(), second.network.state_dict())
+
+
+def test_a_transformer_saved_without_second_convolutions_computes_as_it_did(tmp_path):
+    design = Design("transformer", "fuse", 4, (32, 32), 2, 1, [0, 1, 2], None, None)
+    released = Segmenter(design, seed=3)
+    for level in list(released.network.encoder)[1:]:
+        del level.embed[2]
+    released.save(tmp_path / "old")
+    x = torch.randn(2, 1, 32, 32, generator=torch.Generator().manual_seed(0))
+    assert torch.equal(Segmenter.load(tmp_path / "old", "cpu").network(x), released.network(x))
 
 
 def test_saving_and_loading(trained, tmp_path):

@@ -36,6 +36,13 @@ class Encoder(nn.ModuleList):
         return skips
 
 
+class Residual(nn.Sequential):
+    """Layers whose output is added to their input."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return input + super().forward(input)
+
+
 class TransformerLevel(nn.Module):
     """`embed` makes tokens, which attend to the whole image and pass through an MLP.
 
@@ -70,10 +77,18 @@ def convolutional(dims: int, channels: int, widths: Sequence[int]) -> Encoder:
 
 
 def transformer(dims: int, channels: int, widths: Sequence[int]) -> Encoder:
-    """A convolutional stem at full size, and then a Transformer layer at each level."""
+    """A convolutional stem, and at each level two convolutions and a Transformer layer.
+
+    The ReLU between the two matters: FuseUNet's decoder is almost linear, so an encoder that starts
+    linear too learns next to nothing in a few thousand steps.
+    """
     levels = []
     for level, (inputs, width) in enumerate(pairwise(widths), start=1):
-        embed = nn.Sequential(CONV[dims](inputs, width, 3, 2, 1, bias=False), NORM[dims](width))
+        embed = nn.Sequential(
+            CONV[dims](inputs, width, 3, 2, 1, bias=False),
+            NORM[dims](width),
+            Residual(nn.ReLU(), CONV[dims](width, width, 3, 1, 1, bias=False), NORM[dims](width)),
+        )
         levels.append(TransformerLevel(dims, embed, width, 2 ** max(KEY_LEVEL - level, 0)))
     return Encoder([block(dims, channels, widths[0]), *levels])
 

@@ -119,5 +119,9 @@ class Segmenter:
             if not all(torch.isfinite(x).all() for x in state.values()):
                 raise ValueError("its weights are not finite")
             loaded = cls(Design(**settings), device=device)
-            loaded.network.load_state_dict(state)
+            # Release 0.1's Transformer has no second convolution, which is one that adds zero.
+            second = {k: 0 * x for k, x in loaded.network.state_dict().items() if ".embed.2." in k}
+            loaded.network.load_state_dict(
+                state if second.keys() & state.keys() else state | second
+            )
         return loaded

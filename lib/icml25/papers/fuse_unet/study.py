@@ -62,20 +62,19 @@ class Settings:
     """What `--set` may change.
 
     `scans` is `acdc` or `phantoms`. The encoder's finest level has `width` channels. A network
-    trains for `steps`, and a Transformer for `transformer_steps`. A seed is a fold. The headline's
-    two arms run on each, and the others on the first `side_folds`.
+    trains for `steps`. A seed is a fold. The headline's two arms run on each, and the others on the
+    first `side_folds`.
     """
 
     scans: str = data.ACDC
     width: int = 16
     steps: int = 3000
-    transformer_steps: int = 1500
     side_folds: int = 1
 
     def __post_init__(self) -> None:
         one_of("scans", self.scans, tuple(data.PATCH))
         whole_number("width", self.width, 2, 64)
-        for name in ("steps", "transformer_steps", "side_folds"):
+        for name in ("steps", "side_folds"):
             whole_number(name, getattr(self, name), 1)
 
 
@@ -86,8 +85,7 @@ def trials(settings: Settings, seeds: Sequence[int]) -> Iterator[Trial]:
     runs = [(arm, seed) for seed in seeds for arm in PUBLISHED]
     runs += [(arm, seed) for seed in seeds[: settings.side_folds] for arm in sides]
     for arm, seed in runs:
-        steps = settings.transformer_steps if arm.encoder == "transformer" else settings.steps
-        recipe = {"steps": steps, "rate": RATES[arm]}
+        recipe = {"steps": settings.steps, "rate": RATES[arm]}
         yield Trial(experiments.segmentation, scans | arm._asdict() | width | recipe, seed, files)
     for seed in seeds:
         yield Trial(experiments.backdrop, scans, seed, files)
@@ -254,9 +252,9 @@ CLAIMS = (
 STUDY = Study(
     title="FuseUNet: A Multi-Scale Feature Fusion Method for U-like Networks",
     profiles={
-        "quick": Profile(Settings(data.PHANTOMS, width=2, steps=3, transformer_steps=2), seeds=1),
+        "quick": Profile(Settings(data.PHANTOMS, width=2, steps=3), seeds=1),
         "full": Profile(Settings(), seeds=5),
-        "large": Profile(Settings(data.ACDC, 32, 250_000, 250_000, side_folds=5), seeds=5),
+        "large": Profile(Settings(data.ACDC, 32, 250_000, side_folds=5), seeds=5),
     },
     trials=trials,
     claims=CLAIMS,
