@@ -61,7 +61,7 @@ def test_held_out_scans_do_not_reach_the_weights():
 
 
 def test_a_transformer_saved_without_second_convolutions_computes_as_it_did(tmp_path):
-    design = Design("transformer", "fuse", 4, (32, 32), 2, 1, [0, 1, 2], None, None)
+    design = Design("transformer", "fuse", 4, (32, 32), 2, 1, [0, 1, 2])
     released = Segmenter(design, seed=3)
     for level in list(released.network.encoder)[1:]:
         del level.embed[2]
