@@ -1,6 +1,7 @@
-"""A centre-and-size detector on frozen features, and its average precision."""
+"""A centre-and-size detector, fine-tuned with its backbone, and its average precision."""
 
 import contextlib
+import copy
 import io
 from typing import Any, NamedTuple
 
@@ -10,16 +11,19 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, one_hot
 
 from icml25.nn import schedules
-from icml25.nn.seeding import seeded
-from icml25.papers.intertwined_ssl.scenes import Scenes
+from icml25.nn.checkpoints import resumable
+from icml25.nn.precision import uses_bfloat16
+from icml25.papers.intertwined_ssl.data import CLASSES, Scenes
+from icml25.papers.intertwined_ssl.networks import ViT
 
-BATCH, RATE = 16, 1e-2
+BATCH, LR, HIDDEN = 16, 5e-3, 64
 PRIOR = -3  # the logit at which scores start, since most patches are no centre
 OVERLAP = 0.35  # of two boxes that overlap more, the lower-scored is dropped
+KEPT = 50  # proposals in an image
 
 
 class Found(NamedTuple):
-    """A box, a class and a score for each [image, patch], best first. A dropped box scores 0."""
+    """A box, a class and a score for each [image, proposal], best first. A dropped box scores 0."""
 
     boxes: np.ndarray
     labels: np.ndarray
@@ -48,53 +52,51 @@ def targets(scenes: Scenes, patch: int) -> tuple[np.ndarray, np.ndarray, np.ndar
 
 
 class Detector(nn.Module):
-    """Reads the 3 × 3 patches around each patch: linearly, or through `hidden` units."""
+    """A copy of a ViT, its positions, and a head that reads the 3 × 3 patches around each."""
 
-    def __init__(self, features: Tensor, classes: int, hidden: int) -> None:
+    def __init__(self, vit: ViT, positions: Tensor) -> None:
         super().__init__()
-        # Standardising the features keeps their scale from favouring one backbone.
-        self.spread, self.mean = torch.std_mean(features, (0, 1))
-        self.read = nn.Conv2d(features.shape[-1], hidden or classes + 4, 3, padding=1)
-        self.out = nn.Sequential(*([nn.ReLU(), nn.Linear(hidden, classes + 4)] if hidden else []))
+        self.vit = copy.deepcopy(vit).requires_grad_(True)
+        self.positions = nn.Parameter(positions.detach().clone())
+        self.head = nn.Sequential(
+            nn.Conv2d(positions.shape[-1], HIDDEN, 3, padding=1),
+            nn.ReLU(),
+            nn.Conv2d(HIDDEN, CLASSES + 4, 1),
+        )
 
-    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """[image, patch, width] to a logit for each class, and a box."""
-        side = round(features.shape[1] ** 0.5)
-        grid = ((features - self.mean) / self.spread.clamp(min=1e-6)).mT.unflatten(2, (side, side))
-        outputs = self.out(self.read(grid).flatten(2).mT)
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """[image, channel, y, x] to a logit for each [image, patch, class], and a box."""
+        side, device = images.shape[-1] // self.vit.patch, images.device.type
+        with torch.autocast(device, torch.bfloat16, uses_bfloat16(device)):
+            features = self.vit(self.vit.content(images), self.positions)[:, 1:]
+        outputs = self.head(features.mT.unflatten(2, (side, side))).flatten(2).mT
         return outputs[..., :-4] + PRIOR, outputs[..., -4:]
 
 
-@torch.enable_grad()
-def fit(
-    features: Tensor, scenes: Scenes, patch: int, classes: int, hidden: int, steps: int, seed: int
-) -> Detector:
-    """Train a detector on `features` [image, patch, width]."""
-    heat, labels, box = map(torch.tensor, targets(scenes, patch))
-    wanted = heat[..., None] * one_hot(labels, classes)
-    wanted, heat, box = (part.to(features) for part in (wanted, heat, box))
-    with seeded(seed):
-        batches = torch.randint(len(features), (steps, BATCH)).to(features.device)
-        head = Detector(features, classes, hidden).to(features.device)
-    optimiser = torch.optim.AdamW(head.parameters(), weight_decay=0.05, fused=True)
-    for step, rows in enumerate(batches):
-        schedules.set_rate(optimiser, RATE * schedules.triangle(step, steps, rise=10))
-        logits, guess = head(features[rows])
-        loss = classes * binary_cross_entropy_with_logits(logits, wanted[rows])
+def fine_tune(model: Detector, images: Tensor, scenes: Scenes, steps: int, seed: int) -> None:
+    """Train the head and the whole backbone on the boxes of `scenes`."""
+    heat, labels, box = map(torch.tensor, targets(scenes, model.vit.patch))
+    wanted = heat[..., None] * one_hot(labels, CLASSES)
+    wanted, heat, box = (part.to(images) for part in (wanted, heat, box))
+    batches = np.random.default_rng(seed).integers(len(images), size=(steps, BATCH))
+    optimiser = torch.optim.AdamW(model.parameters(), weight_decay=0.05, fused=True)
+    for step, rows in resumable(enumerate(batches), model, optimiser):
+        schedules.set_rate(optimiser, LR * schedules.triangle(step, steps, rise=steps / 10))
+        logits, guess = model(images[rows])
+        loss = CLASSES * binary_cross_entropy_with_logits(logits, wanted[rows])
         loss = loss + (heat[rows] * (guess - box[rows]).abs().sum(-1)).mean()
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
-    return head
 
 
 @torch.no_grad()
-def detect(head: Detector, features: Tensor, patch: int) -> Found:
+def detect(model: Detector, images: Tensor) -> Found:
     """Every patch proposes a box, and overlapping proposals give way to the best."""
-    logits, guess = head(features)
-    chances = logits.sigmoid().cpu().numpy()
+    logits, guess = map(torch.cat, zip(*map(model, images.split(64)), strict=True))
+    chances, patch = logits.sigmoid().cpu().numpy(), model.vit.patch
     offsets, log_sizes = np.split(guess.cpu().numpy(), 2, -1)
-    centres = patch_centres(patch * round(features.shape[1] ** 0.5), patch) + patch * offsets
+    centres = patch_centres(images.shape[-1], patch) + patch * offsets
     half = patch * np.exp(log_sizes.clip(max=5)) / 2
     boxes = np.concatenate([centres - half, centres + half], -1)
     return suppress(Found(boxes, chances.argmax(-1), chances.max(-1)))
@@ -109,7 +111,8 @@ def overlaps(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 def suppress(found: Found) -> Found:
     """Greedy non-maximum suppression, whatever the class, in all the images at once."""
-    order = np.arange(len(found.scores))[:, None], np.argsort(-found.scores, kind="stable")
+    best = np.argsort(-found.scores, kind="stable")[:, :KEPT]
+    order = np.arange(len(best))[:, None], best
     boxes, labels, scores = (part[order] for part in found)
     for k in range(scores.shape[1]):
         near = overlaps(boxes[:, k, None], boxes[:, k + 1 :]) > OVERLAP

@@ -11,15 +11,14 @@ from icml25.papers.intertwined_ssl.windows import cut
 
 HEAD_WIDTH = 16  # of one attention head
 FIELD_SIZE = 50
-AMPLITUDE = 0.5
-WAVES = (0.5, 4.0)
+AMPLITUDE, WAVES = 0.5, (0.5, 4.0)  # of a new field: its waves' height and their range of lengths
 
 
 class Shape(NamedTuple):
     """A network's colour channels, pixels a patch, patches a side, token width and layers."""
 
     channels: int = 1
-    patch: int = 16
+    patch: int = 6
     side: int = 6
     width: int = 48
     depth: int = 3
@@ -28,15 +27,14 @@ class Shape(NamedTuple):
 class Field(nn.Module):
     """A learned vector at each point of a square, kept on a grid of `size` × `size`.
 
-    It starts as plane waves, from half an image long to four. `span` is the share of the square's
-    side that one image usually takes.
+    It starts as plane waves.
     """
 
-    def __init__(self, width: int, size: int, span: float) -> None:
+    def __init__(self, width: int, size: int) -> None:
         super().__init__()
         k = torch.arange(width)
         lengths = WAVES[0] * (WAVES[1] / WAVES[0]) ** (k // 4 / max(1, (width - 1) // 4))
-        along = ((torch.arange(size) + 0.5) / size - 0.5) / span
+        along = (torch.arange(size) + 0.5) / size - 0.5
         waves = torch.sin(2 * math.pi * (along / lengths[:, None] + (k % 2 / 4)[:, None]))
         upright = (k % 4 < 2)[:, None, None]
         self.grid = nn.Parameter(AMPLITUDE * torch.where(upright, waves[:, None], waves[..., None]))
@@ -44,6 +42,11 @@ class Field(nn.Module):
     def forward(self, windows: Tensor, rows: int, columns: int) -> Tensor:
         """[crop, 4] to [crop, patch, width]: the field at the centre of each patch."""
         return cut(self.grid[None], windows[None], rows, columns)[0].flatten(2).mT
+
+    def table(self, side: int, span: float = 1.0) -> Tensor:
+        """[patch, width]: fixed positions, from the middle `span` of the square's side."""
+        window = 0.5 + span / 2 * self.grid.new_tensor([[-1, -1, 1, 1]])
+        return self(window, side, side)[0]
 
 
 class Token(nn.Module):
@@ -69,13 +72,12 @@ class Block(nn.Module):
             nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, width)
         )
 
-    def heads(self, tokens: Tensor) -> tuple[Tensor, ...]:
-        """Queries, keys and values, each [crop, head, token, 16]."""
-        return self.qkv(tokens).unflatten(-1, (3, -1, HEAD_WIDTH)).transpose(1, 3).unbind(2)
-
     def forward(self, tokens: Tensor) -> Tensor:
-        q, k, v = self.heads(tokens)
-        tokens = tokens + self.mix(scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2))
+        qkv = self.qkv(tokens).to(tokens).unflatten(-1, (3, -1, HEAD_WIDTH))
+        q, k, v = qkv.transpose(1, 3).unbind(2)  # each [crop, head, token, 16]
+        with torch.autocast(tokens.device.type, enabled=False):  # bfloat16 is slower here
+            attended = scaled_dot_product_attention(q, k, v)
+        tokens = tokens + self.mix(attended.transpose(1, 2).flatten(2))
         return tokens + self.mlp(tokens)
 
 
@@ -97,23 +99,10 @@ class ViT(nn.Module):
 
     def forward(self, content: Tensor, positions: Tensor) -> Tensor:
         """[crop, 1 + patch, width]: the class token's features, then each patch's."""
-        tokens = self._tokens(content, positions)
+        tokens = torch.cat([self.summary.expand(len(content), -1, -1), content + positions], 1)
         for block in self.blocks:
             tokens = block(tokens)
         return self.norm(tokens)
-
-    def attention(self, content: Tensor, positions: Tensor) -> Tensor:
-        """[layer, crop, head, reader, read]: where each token looks."""
-        tokens, maps = self._tokens(content, positions), []
-        for block in self.blocks:
-            assert isinstance(block, Block)
-            q, k, _ = block.heads(tokens)
-            maps.append((q @ k.mT / HEAD_WIDTH**0.5).softmax(-1))
-            tokens = block(tokens)
-        return torch.stack(maps)
-
-    def _tokens(self, content: Tensor, positions: Tensor) -> Tensor:
-        return torch.cat([self.summary.expand(len(content), -1, -1), content + positions], 1)
 
 
 class Head(nn.Module):

@@ -6,84 +6,73 @@ from dataclasses import dataclass
 import numpy as np
 
 from icml25.data import images
-from icml25.data.checks import number, one_of, whole_number
-from icml25.harness.claims import Claim, Condition, Only, above, below, control, only
-from icml25.harness.intervals import Interval, exact, student
+from icml25.data.checks import one_of, whole_number
+from icml25.harness.claims import Claim, Condition, above, below, control, only
+from icml25.harness.intervals import Interval, Untested, exact, student
 from icml25.harness.study import Pins, Profile, Study
 from icml25.harness.trials import Results, Trial
-from icml25.papers.intertwined_ssl import experiments, smears
-from icml25.papers.intertwined_ssl.experiments import BASE, BOTH, FIELD, LINEAR, MASKING, RANDOM
+from icml25.papers.intertwined_ssl import experiments
+from icml25.papers.intertwined_ssl.experiments import (
+    BASE,
+    BOTH,
+    CONTENT,
+    FIELD,
+    MASKING,
+    POSITION,
+    RANDOM,
+)
 
-SCENES, SMEARS = "scenes", "smears"
-ARMS = {SCENES: tuple(experiments.RECIPES), SMEARS: (RANDOM, BASE, BOTH)}
-MOST_SMEARS = 6000  # tiles; they are in colour, and come from a few hundred photographs
-AP50 = f"{LINEAR} ap50"
+# Box AP on COCO with a ViT-S, from Tables 2 and 4b.
+PUBLISHED = {BASE: 41.3, FIELD: 43.2, MASKING: 43.7, BOTH: 44.8, CONTENT: 43.4, POSITION: 21.7}
 
 
 @dataclass(frozen=True)
 class Settings:
     """What `--set` may change.
 
-    `pool` counts the unlabelled images, of which a detector sees a quarter with their boxes.
-    `noise` is the grain of the scenes, where white is 1. The fainter smears get two thirds, and
-    at most 6,000 images. `network` is `small` or `vit-tiny`.
+    `pool` counts the unlabelled scenes, of which a detector sees an eighth with their boxes.
+    `steps` pretrain and `head_steps` fine-tune. `network` is `small` or `vit-tiny`.
     """
 
     images: str = "fashion"
-    smears: bool = True
-    pool: int = 3072
-    noise: float = 0.15
+    pool: int = 6144
     steps: int = 800
-    head_steps: int = 400
+    head_steps: int = 576  # twelve epochs, as in the paper
     network: str = "small"
 
     def __post_init__(self) -> None:
         one_of("images", self.images, tuple(images.CLASSES))
-        whole_number("pool", self.pool, 96, 20_000)
+        whole_number("pool", self.pool, 96, 200_000)
         one_of("network", self.network, tuple(experiments.NETWORKS))
-        number("noise", self.noise, 0, 1, closed=True)
         whole_number("steps", self.steps, 1, 1_000_000)
         whole_number("head_steps", self.head_steps, 1, 1_000_000)
 
 
 def trials(settings: Settings, seeds: Sequence[int]) -> Iterator[Trial]:
-    """A seed fixes the images and their split, the first weights, the crops and the masks."""
+    """A seed fixes the scenes, the first weights, the crops and the masks."""
     yield Trial(experiments.agreement, {"pairs": 200}, 0)
-    for kind in (SCENES, SMEARS)[: 1 + settings.smears]:
-        data = SMEARS if kind == SMEARS else settings.images
-        files = smears.files() if kind == SMEARS else images.files(data)
-        count = min(settings.pool, MOST_SMEARS) if kind == SMEARS else settings.pool
-        common = {"data": data, "count": count, "head_steps": settings.head_steps}
-        common["network"] = settings.network
-        common["noise"] = round(settings.noise * (2 / 3 if kind == SMEARS else 1), 6)
-        for seed in seeds:
-            for arm in ARMS[kind]:
-                own = {"arm": arm, "steps": 0 if arm == RANDOM else settings.steps}
-                yield Trial(experiments.backbone, common | own, seed, files)
+    common = {"images": settings.images, "count": settings.pool, "network": settings.network}
+    for seed in seeds:
+        for arm in experiments.ARMS:
+            steps = {"steps": 0 if arm == RANDOM else settings.steps}
+            own = {"arm": arm, "head_steps": settings.head_steps} | steps
+            yield Trial(experiments.backbone, common | own, seed, images.files(settings.images))
 
 
-def runs(results: Results, arm: str, kind: str = SCENES) -> Results:
-    """One arm's trials, on the scenes or on the smears."""
-    found = results.select("backbone", arm=arm)
-    return Results([r for r in found if (r.settings["data"] == SMEARS) == (kind == SMEARS)])
+def ap(results: Results, arm: str) -> np.ndarray:
+    """An arm's AP after fine-tuning, for each seed."""
+    return results.by_seed("backbone", "ap", arm=arm)
 
 
-def differences(results: Results, arm: str, metric: str, kind: str, rival: str) -> np.ndarray:
-    """An arm's metric minus a rival's, for each seed."""
-    ours, theirs = (runs(results, name, kind).by_seed("backbone", metric) for name in (arm, rival))
-    return ours - theirs
+def lead(results: Results, arm: str, rival: str) -> Interval:
+    """An arm's AP minus a rival's, paired by seed."""
+    return student(ap(results, arm) - ap(results, rival))
 
 
-def lead(
-    results: Results, arm: str, metric: str = AP50, kind: str = SCENES, rival: str = BASE
-) -> Interval:
-    """The interval of those differences."""
-    return student(differences(results, arm, metric, kind, rival))
-
-
-def _pretraining_helps(results: Results, kind: str = SCENES) -> Condition:
-    gain = lead(results, BASE, kind=kind, rival=RANDOM)
-    return control(above("The base's AP50 minus the random start's", gain, 0))
+def _pretraining_helps(results: Results, settings: Settings) -> Condition:
+    if not images.files(settings.images):
+        raise Untested("It needs the real pictures of the full profile.")
+    return control(above("The base's AP minus the random start's", lead(results, BASE, RANDOM), 0))
 
 
 def _follows(results: Results, settings: Settings) -> list[Condition]:
@@ -94,29 +83,25 @@ def _follows(results: Results, settings: Settings) -> list[Condition]:
     ]
 
 
-def _both_help(results: Results, kind: str) -> list[Condition]:
-    gain = above("AP50 with both minus the base's", lead(results, BOTH, kind=kind), 0)
-    return [gain, _pretraining_helps(results, kind)]
-
-
-def _each_helps(results: Results, settings: Settings) -> list[Condition]:
+def _table_4b(results: Results, settings: Settings) -> list[Condition]:
+    helps = _pretraining_helps(results, settings)
     return [
-        above("AP50 with the field minus the base's", lead(results, FIELD), 0),
-        above("AP50 with position masks minus the base's", lead(results, MASKING), 0),
-        _pretraining_helps(results),
+        above("AP with half of each minus content masks alone", lead(results, BOTH, CONTENT), 0),
+        above(
+            "Content masks alone minus position masks alone", lead(results, CONTENT, POSITION), 0
+        ),
+        helps,
     ]
 
 
-def _holds_both(results: Results, settings: Settings) -> list[Condition]:
+def _table_2(results: Results, settings: Settings) -> list[Condition]:
+    helps, names = _pretraining_helps(results, settings), {FIELD: "the field", MASKING: "the masks"}
     return [
-        above("Offset probe minus the base's, points", lead(results, BOTH, "offset"), 0),
-        above("Class probe minus the base's, points", lead(results, BOTH, "class"), -2),
-        _pretraining_helps(results),
+        above("AP with both minus the base's", lead(results, BOTH, BASE), 0),
+        *(above(f"With {n} minus the base's", lead(results, a, BASE), 0) for a, n in names.items()),
+        *(above(f"With both minus with {n}", lead(results, BOTH, a), 0) for a, n in names.items()),
+        helps,
     ]
-
-
-def _on_scenes(*arms: str) -> Only:
-    return only("backbone", data=list(images.CLASSES), arm=[RANDOM, BASE, *arms])
 
 
 CLAIMS = (
@@ -134,60 +119,6 @@ CLAIMS = (
         needs=("agreement",),
     ),
     Claim(
-        "IS2",
-        "On our scenes, with frozen features, our version of the two additions has a higher AP50 "
-        "than the base.",
-        kind="ours",
-        source="Prompted by Table 2, on COCO with a fine-tuned backbone",
-        published="44.8 box AP against 41.3",
-        rule="On the scenes, a linear detector on frozen features has a higher AP at IoU 0.5 with "
-        "both additions than with neither.",
-        unit="points of AP50",
-        data="synthetic",
-        test=lambda results, settings: _both_help(results, SCENES),
-        needs=(_on_scenes(BOTH),),
-    ),
-    Claim(
-        "IS3",
-        "On our scenes, with frozen features, our version of each addition alone has a higher "
-        "AP50 than the base.",
-        kind="ours",
-        source="Prompted by Table 2, on COCO with a fine-tuned backbone",
-        published="43.2 box AP with the field and 43.7 with position masks, against 41.3",
-        rule="As IS2, for the field alone and for position masks alone.",
-        unit="points of AP50",
-        data="synthetic",
-        test=_each_helps,
-        needs=(_on_scenes(FIELD, MASKING),),
-    ),
-    Claim(
-        "IS4",
-        "With our version of the two additions, a linear probe reads position better than from "
-        "the base, and loses under 2 points on class.",
-        kind="ours",
-        source="Prompted by the abstract",
-        published=None,
-        rule="With both additions, a linear probe explains more of the offset from a patch to its "
-        "object's centre than with neither, and a probe of its class loses under 2 points.",
-        unit="points",
-        data="synthetic",
-        test=_holds_both,
-        needs=(_on_scenes(BOTH),),
-    ),
-    Claim(
-        "IS5",
-        "On blood smears, with frozen features, our version of the two additions has a higher "
-        "AP50 than the base.",
-        kind="ours",
-        source="The paper has no blood smears",
-        published=None,
-        rule="As IS2, on tiles of blood smears that are split by photograph.",
-        unit="points of AP50",
-        data="real",
-        test=lambda results, settings: _both_help(results, SMEARS),
-        needs=(only("backbone", data=SMEARS),),
-    ),
-    Claim(
         "IS6",
         "With a fine-tuned backbone, masking content in half of the images and position in the "
         "rest detects better than content masks alone, which detect better than position masks "
@@ -197,11 +128,26 @@ CLAIMS = (
         match="order",
         source="Table 4b",
         published="44.8, 43.4 and 21.7 box AP on COCO",
-        rule="Both differences in AP are above zero, paired by seed. Control: pretraining beats a "
-        "random start.",
+        rule="Both differences in AP are above zero, paired by seed. Control: the base's "
+        "pretraining beats a random start.",
         unit="points of AP",
         data="synthetic",
-        test=None,
+        test=_table_4b,
+        needs=(only("backbone", arm=[RANDOM, BASE, BOTH, CONTENT, POSITION]),),
+    ),
+    Claim(
+        "IS7",
+        "With a fine-tuned backbone, the field and position masks each detect better than the "
+        "base, and both together better than either.",
+        kind="result",
+        match="order",
+        source="Table 2",
+        published="43.2 and 43.7 box AP on COCO against 41.3, and 44.8 with both",
+        rule="Each difference in AP is above zero, paired by seed. The control is that of IS6.",
+        unit="points of AP",
+        data="synthetic",
+        test=_table_2,
+        needs=(only("backbone", arm=[RANDOM, BASE, FIELD, MASKING, BOTH]),),
     ),
 )
 
@@ -209,17 +155,19 @@ STUDY = Study(
     title="Self-Supervised Learning of Intertwined Content and Positional Features for Object "
     "Detection",
     profiles={
-        "quick": Profile(
-            Settings("digits", smears=False, pool=96, steps=3, head_steps=10), seeds=1
-        ),
-        "full": Profile(Settings(), seeds=5),
-        "large": Profile(
-            Settings(pool=16_384, steps=12_800, head_steps=2000, network="vit-tiny"), seeds=5
-        ),
+        "quick": Profile(Settings("digits", pool=96, steps=2, head_steps=5), seeds=1),
+        "full": Profile(Settings(), seeds=3),
+        "large": Profile(Settings("fashion", 131_072, 102_400, 12_288, "vit-tiny"), seeds=5),
     },
     trials=trials,
     claims=CLAIMS,
     pins=Pins(
-        {"data": images.STAND_IN["fashion"], "count": 96, "steps": 2, "head_steps": 3, "pairs": 10}
+        {
+            "images": images.STAND_IN["fashion"],
+            "count": 96,
+            "steps": 2,
+            "head_steps": 3,
+            "pairs": 10,
+        }
     ),
 )

@@ -9,32 +9,31 @@ import torch
 from torch import Tensor
 
 from icml25.papers.intertwined_ssl import masks
-from icml25.papers.intertwined_ssl.windows import WHOLE, place, random_windows
+from icml25.papers.intertwined_ssl.windows import WHOLE, enclosing, place, random_windows
 
-LARGE = 2  # crops of each image that the teacher sees
+GLOBAL = 2  # crops of each image that the teacher sees
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """The paper's two additions, and what they are added to."""
+class Config:
+    """The paper's two additions, and the DINOv2 that they are added to."""
 
     field: bool = True  # positions follow the crop
-    # A batch shares one place on the field. With a place each, the place would name the image.
-    own_places: bool = False
-    position_masks: str | None = "cross"
+    content_share: float = 0.5  # of the images in a batch, which get content masks
+    position_share: float = 0.5  # and of the others, which get position masks
     batch: int = 32
-    small: int = 2  # crops of each image that only the student sees, at half the side
-    large_areas: tuple[float, float] = (0.75, 1.0)
-    small_areas: tuple[float, float] = (0.2, 0.4)
-    prototypes: int = 64
-    rate: float = 3e-3
-    momentum: float = 0.98
+    local_crops: int = 8  # which only the student sees, at half the side
+    global_areas: tuple[float, float] = (0.32, 1.0)
+    local_areas: tuple[float, float] = (0.05, 0.32)
+    prototypes: int = 256
+    lr: float = 2e-3
+    momentum: float = 0.99
     teacher_temperature: float = 0.04
-    koleo: float = 0.1
+    lambda_koleo: float = 1.0
 
 
 class Views(NamedTuple):
-    """Each is [image, crop, ...]. The large crops come first, and only they have masks."""
+    """Each is [image, crop, ...]. The global crops come first, and only they have masks."""
 
     windows: Tensor  # in the image
     placed: Tensor  # in the field
@@ -43,34 +42,33 @@ class Views(NamedTuple):
     position_mask: Tensor
 
 
-def draw(count: int, side: int, recipe: Recipe, rng: np.random.Generator, device: str) -> Views:
-    """The views of `count` images. For one generator, every recipe gets the same crops."""
+def draw(count: int, side: int, config: Config, rng: np.random.Generator, device: str) -> Views:
+    """The views of `count` images. For one generator, every arm gets the same crops."""
     crops, field, content, position = rng.spawn(4)
-    large = random_windows((count, LARGE), recipe.large_areas, crops)
-    small = random_windows((count, recipe.small), recipe.small_areas, crops)
+    large = random_windows((count, GLOBAL), config.global_areas, crops)
+    small = random_windows((count, config.local_crops), config.local_areas, crops)
     windows = np.concatenate([large, small], 1)
     gains = crops.uniform(0.7, 1.3, (*windows.shape[:2], 1, 1, 1))
-
-    if not recipe.field:
-        placed = np.broadcast_to(WHOLE, windows.shape)  # each crop is a world of its own
+    if config.field:
+        placed = place(windows, enclosing(windows), field)
     else:
-        placed = place(windows, field, 1 if recipe.own_places else recipe.batch)
+        placed = np.broadcast_to(WHOLE, windows.shape)  # each crop is a world of its own
 
-    hidden = masks.boxes(count * LARGE, side, side, content).reshape(count, LARGE, -1)
-    lost = np.zeros_like(hidden)
-    if recipe.position_masks:  # every other image loses positions instead of content
-        drawn = masks.SHAPES[recipe.position_masks](count * LARGE, side, side, position)
-        lost[1::2], hidden[1::2] = drawn.reshape(hidden.shape)[1::2], False
+    m_c = masks.boxes(count * GLOBAL, side, side, content).reshape(count, GLOBAL, -1)
+    m_p = masks.crosses(count * GLOBAL, side, side, position).reshape(count, GLOBAL, -1)
+    # A batch's first images lose content and its last lose positions, so none loses both.
+    rank = (np.arange(count) % config.batch + 0.5) / config.batch
+    m_c[rank > config.content_share], m_p[rank < 1 - config.position_share] = False, False
     reals = (torch.tensor(a, dtype=torch.float32, device=device) for a in (windows, placed, gains))
-    return Views(*reals, *(torch.tensor(mask, device=device) for mask in (hidden, lost)))
+    return Views(*reals, *(torch.tensor(mask, device=device) for mask in (m_c, m_p)))
 
 
 def batches(
-    images: Tensor, side: int, recipe: Recipe, rng: np.random.Generator
+    images: Tensor, side: int, config: Config, rng: np.random.Generator
 ) -> Iterator[tuple[Tensor, Views]]:
-    """Endless batches and their views. Fifty are drawn at once, so that a GPU seldom waits."""
+    """Endless batches and their views. Twenty are drawn at once, so that a GPU seldom waits."""
     while True:
-        rows = torch.tensor(rng.integers(len(images), size=50 * recipe.batch)).to(images.device)
-        views = draw(len(rows), side, recipe, rng, str(images.device))
-        for chosen, *parts in zip(*(a.split(recipe.batch) for a in (rows, *views)), strict=True):
+        rows = torch.tensor(rng.integers(len(images), size=20 * config.batch)).to(images.device)
+        views = draw(len(rows), side, config, rng, str(images.device))
+        for chosen, *parts in zip(*(a.split(config.batch) for a in (rows, *views)), strict=True):
             yield images[chosen], Views(*parts)

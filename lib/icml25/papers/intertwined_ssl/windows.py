@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.nn.functional import grid_sample
 
 WHOLE = (0.0, 0.0, 1.0, 1.0)
-BETA = (2, 5)  # the law of the scale at which an image is laid on the field
-MEAN_SCALE = BETA[0] / sum(BETA)
+BETA, S_MIN = (2, 5), 0.2  # s follows Beta(2, 5), stretched to run from 0.2 to 1 (Figure 3)
+MEAN_SIDE = (S_MIN + (1 - S_MIN) * BETA[0] / sum(BETA)) ** 0.5  # of a square with the mean s
 
 
 def random_windows(
@@ -24,15 +24,21 @@ def random_windows(
     return np.where(rng.random((*shape, 1)) < 0.5, windows[..., [2, 1, 0, 3]], windows)
 
 
-def place(windows: np.ndarray, rng: np.random.Generator, together: int = 1) -> np.ndarray:
-    """Lay the images on the field at a random scale and shift, `together` at a time.
+def enclosing(windows: np.ndarray) -> np.ndarray:
+    """[image, crop, 4] to [image, 1, 4]: A, the smallest rectangle around each image's crops."""
+    corners = windows.reshape(len(windows), -1, 2)
+    return np.concatenate([corners.min(1), corners.max(1)], -1)[:, None]
 
-    `windows` is [image, crop, 4]. The crops of an image move as one.
-    """
-    group = np.arange(len(windows)) // together
-    scale = rng.beta(*BETA, (group[-1] + 1, 1, 1))
-    shift = rng.random((len(scale), 1, 2)) * (1 - scale)
-    return np.tile(shift[group], 2) + scale[group] * windows
+
+def place(windows: np.ndarray, A: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Section 3.2.2: move each image's `windows` so that its A covers a share s of the field."""
+    scales, shifts = rng.spawn(2)
+    s = S_MIN + (1 - S_MIN) * scales.beta(*BETA, (len(A), 1, 1))
+    sides = (A[..., 2:] - A[..., :2]).clip(min=1e-9)
+    scale = np.sqrt(s / sides.prod(-1, keepdims=True))  # √(s / |A|)
+    scale = np.minimum(scale, 1 / sides.max(-1, keepdims=True))  # a long, thin A must still fit
+    corner = shifts.random(sides.shape) * (1 - scale * sides)
+    return np.tile(corner, 2) + scale * (windows - np.tile(A[..., :2], 2))
 
 
 def cut(source: Tensor, windows: Tensor, rows: int, columns: int) -> Tensor:

@@ -1,4 +1,4 @@
-"""Images with boxes, and scenes that we compose from small labelled pictures."""
+"""Our stand-in for ImageNet and COCO: scenes of several items, with their boxes."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -9,9 +9,9 @@ from torch.nn.functional import interpolate
 
 from icml25.data.images import SIZES, Images, load_images
 
-SIDE = 96
-ITEM_SIDES = (36, 40, 44, 48, 52)
-KINDS = (1, 2, 7, 8, 9)  # in Fashion-MNIST: trousers, pullover, sneaker, bag and ankle boot
+SIDE = 48
+ITEM_SIDES = (16, 19, 22, 25, 28)
+CLASSES = 10
 MOST = 4  # items in a scene
 INK = 0.1  # a brighter pixel belongs to its item
 
@@ -19,37 +19,20 @@ INK = 0.1  # a brighter pixel belongs to its item
 class Scenes(NamedTuple):
     """`pixels` is [image, channel, y, x] from 0 to 1, and `boxes` is [image, object, 4] in pixels.
 
-    `labels` is [image, object], with -1 in unused places. `owners`, if the shapes are known, is
-    [image, y, x]: the object at each pixel, or -1.
+    `labels` is [image, object], with -1 in unused places.
     """
 
     pixels: np.ndarray
     boxes: np.ndarray
     labels: np.ndarray
-    owners: np.ndarray | None = None
-
-    def first(self, count: int) -> "Scenes":
-        """The first `count` images."""
-        owners = None if self.owners is None else self.owners[:count]
-        return Scenes(self.pixels[:count], self.boxes[:count], self.labels[:count], owners)
-
-    def grainy(self, noise: float, rng: np.random.Generator) -> "Scenes":
-        """As a poor camera sees them: at half the contrast, and with noise at each pixel."""
-        pixels = noise * rng.standard_normal(self.pixels.shape, np.float32)
-        pixels += (self.pixels + 0.5) / 2
-        return self._replace(pixels=pixels.clip(0, 1, out=pixels))
 
 
 def compose(name: str, split: str, count: int, seed: int) -> Scenes:
     """Scenes of up to four pictures from one split. Boxes hardly overlap, and fit the ink."""
     rng = np.random.default_rng([seed, split == "test"])
-    source = load_images(name, split, min(max(200, 2 * MOST * count), SIZES[name][split]), seed)
-    source = Images(*(part[np.isin(source.labels, KINDS)] for part in source))
+    source = load_images(name, split, min(max(200, MOST * count), SIZES[name][split]), seed)
     items = [item for i, side in enumerate(ITEM_SIDES) for item in _sized(source, i, side)]
-    pixels, owners = (
-        np.zeros((count, SIDE, SIDE), np.float32),
-        np.full((count, SIDE, SIDE), -1, np.int8),
-    )
+    pixels = np.zeros((count, SIDE, SIDE), np.float32)
     boxes, labels = np.zeros((count, MOST, 4), np.float32), np.full((count, MOST), -1)
     for i in range(count):
         for k, chosen in enumerate(rng.integers(len(items), size=MOST)):
@@ -59,13 +42,12 @@ def compose(name: str, split: str, count: int, seed: int) -> Scenes:
             shared = np.minimum(corners + size, boxes[i, :, 2:]) - np.maximum(
                 corners, boxes[i, :, :2]
             )
-            if not (free := shared.min(-1).max(-1) <= 4).any():  # boxes may share four pixels
+            if not (free := shared.min(-1).max(-1) <= 3).any():  # boxes may share three pixels
                 continue
             x, y = corners[free.argmax(), 0]
-            area, ink = np.s_[i, y : y + size[1], x : x + size[0]], item > INK
-            pixels[area][ink], owners[area][ink] = item[ink], k
+            pixels[i, y : y + size[1], x : x + size[0]][item > INK] = item[item > INK]
             boxes[i, k], labels[i, k] = (x, y, x + size[0], y + size[1]), label
-    return Scenes(pixels[:, None], boxes, labels, owners)
+    return Scenes(pixels[:, None], boxes, labels)
 
 
 def _sized(source: Images, start: int, side: int) -> Iterator[tuple[np.ndarray, int]]:
@@ -75,4 +57,4 @@ def _sized(source: Images, start: int, side: int) -> Iterator[tuple[np.ndarray, 
     resized = interpolate(pictures, side, mode="bilinear", antialias=True)[0].numpy()
     for picture, label in zip(resized, source.labels[share], strict=True):
         rows, columns = (np.flatnonzero((picture > INK).any(axis)) for axis in (1, 0))
-        yield picture[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1], KINDS.index(label)
+        yield picture[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1], label

@@ -17,7 +17,8 @@ from icml25.nn.seeding import seeded
 from icml25.papers.intertwined_ssl.method import Distillation, train
 from icml25.papers.intertwined_ssl.networks import HEAD_WIDTH, Shape, ViT
 from icml25.papers.intertwined_ssl.pixels import squared, stacks
-from icml25.papers.intertwined_ssl.views import Recipe
+from icml25.papers.intertwined_ssl.views import Config
+from icml25.papers.intertwined_ssl.windows import MEAN_SIDE
 
 KIND = "Backbone"
 MIN_SIDE, MAX_SIDE = 4, 32  # patches a side
@@ -102,11 +103,12 @@ def pretrain(
         raise InputError("The images are all of one flat colour.")
     spread = spread.clamp(min=1e-3)
     shape = Shape(pixels.shape[1], patch, side, width, depth)
-    model = Distillation(shape, Recipe(), seed).to(device)
+    model = Distillation(shape, Config(), seed).to(device)
     taken = train(model, ((pixels - mean) / spread).contiguous().to(device), steps, seed)
     for _ in track(taken, steps, "intertwined-ssl", progress):
         pass
     backbone = Backbone(shape._asdict())
-    state = {"positions": model.teacher.table(), "mean": mean[0], "spread": spread[0]}
+    positions = model.teacher.field.table(side, MEAN_SIDE)
+    state = {"positions": positions, "mean": mean[0], "spread": spread[0]}
     backbone.load_state_dict(model.teacher.vit.state_dict(prefix="vit.") | state)
     return backbone.eval()
