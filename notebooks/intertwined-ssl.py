@@ -27,9 +27,8 @@
 # image is cropped. And the network is sometimes given a patch with no position, and must work out where
 # it belongs.
 #
-# We found no code by the authors. **This chapter is a reconstruction, and it departs from the paper's
-# method in ways that decide its verdicts.** We list them below. You need to know softmax, cross-entropy
-# and what attention does.
+# We found no code by the authors, so the method is rebuilt from their text. You need to know softmax,
+# cross-entropy and what attention does.
 
 # %% [markdown] tags=["install", "remove-cell"]
 # *To run this notebook, install `icml25`, which is not on PyPI. The book's page "Get the code" has the command. On
@@ -50,7 +49,7 @@ import numpy as np
 import torch
 
 from icml25.harness import chapter, records
-from icml25.papers.intertwined_ssl import figures, masks, method, networks, scenes
+from icml25.papers.intertwined_ssl import data, figures, masks, method, networks
 from icml25.papers.intertwined_ssl.study import STUDY
 from icml25.papers.intertwined_ssl.windows import cut, place
 
@@ -60,9 +59,8 @@ rng = np.random.default_rng(0)
 chapter.show(figures.opening(records.load_record(STUDY).results))
 
 # %% [markdown]
-# These are the first test images of our recorded study, mistakes and all. The clothes are from Zalando's
-# Fashion-MNIST, and the smears and their boxes from the BCCD data set. All have added noise. We
-# smooth the smears for the eye, but not for the network.
+# These are the first test scenes of our recorded study, mistakes and all. The clothes are from Zalando's
+# Fashion-MNIST.
 
 # %% tags=["remove-input"]
 chapter.show_headline("intertwined-ssl")
@@ -70,7 +68,7 @@ chapter.show_headline("intertwined-ssl")
 # %% [markdown]
 # ## The problem
 #
-# A **vision Transformer** (ViT) cuts an image into patches: here, 6 by 6 patches of 16 by 16 pixels. Each
+# A **vision Transformer** (ViT) cuts an image into patches: here, 8 by 8 patches of 6 by 6 pixels. Each
 # patch $x_i$ becomes a vector, called a token:
 #
 # $$ z_i = \underbrace{E\, x_i}_{\text{content}} + \underbrace{p_i}_{\text{position}}. \tag{1} $$
@@ -80,7 +78,7 @@ chapter.show_headline("intertwined-ssl")
 # us draw the table's entries as colours, and follow one point of a scene of digits through three crops.
 
 # %%
-pool = scenes.compose("digits", "train", 256, seed=0).pixels  # [image, channel, y, x]
+pool = data.compose("digits", "train", 256, seed=0).pixels  # [image, channel, y, x]
 image = pool[1, 0]
 windows = np.array(  # left, top, right, bottom
     [[0, 0, 0.6, 0.6], [0.3, 0.3, 1, 1], [0.9, 0, 0.3, 0.6]]
@@ -110,7 +108,7 @@ chapter.show(figures.crops(image, windows, point, follow=False))
 # %%
 vit = networks.ViT(networks.Shape()).requires_grad_(False)
 content = vit.content(torch.tensor(pool[1:2]))  # [image, patch, width]
-table, order = torch.randn(36, 48), torch.randperm(36)
+table, order = torch.randn(64, 48), torch.randperm(64)
 
 
 def same(a, b):
@@ -155,41 +153,43 @@ chapter.show(figures.crops(image, windows, point, follow=True))
 
 # %% [markdown]
 # This opens a shortcut. If the sky is always at the top, the network can learn that one colour means sky,
-# and never look. So in each step, the whole image is first shrunk by a random factor $s$, and laid at a
-# random place $\delta$ on the field:
+# and never look. So in each step, the image is first shrunk until it covers a random share $s$ of the field,
+# and laid at a random place $\delta$. With $|A|$ for the area of the rectangle around its crops,
 #
 # $$ \begin{gathered}
-#    p_j = P(s\, u_j + \delta), \cr
-#    s \sim \mathrm{Beta}(2, 5), \cr
-#    \delta \sim \mathrm{Uniform}(0,\, 1 - s).
+#    p_j = P\bigl(\sqrt{s / |A|}\; u_j + \delta\bigr), \cr
+#    s = 0.2 + 0.8\, b, \qquad b \sim \mathrm{Beta}(2, 5).
 #    \end{gathered} \tag{4} $$
 #
-# This is our code's form. In the paper, $s$ is a share of the field's area, so its images are larger.
+# The shift is uniform over the places where the rectangle fits. Move the slider to see how much room that leaves.
 
 # %%
-whole = np.tile([0.0, 0, 1, 1], (5, 1, 1))
-chapter.show(figures.placements(image, place(whole, np.random.default_rng(1))[:, 0]))
-
-# %% [markdown]
-# All the crops of a step share $s$ and $\delta$. So what lies left of what is kept, and so is every ratio
-# of two distances. How much is left of a point's absolute place? Let $u$ be uniform from 0 to 1, with
-# the variance $\frac1{12}$, and write $v = su + \delta$. For any $s$, the mean of $v$ is $\frac12$, and its
-# variance is $\frac1{12}(s^2 + (1 - s)^2)$. Its covariance with $u$ is $\frac1{12} s$. Average these over
-# $s$, and the share of the variance of $u$ that a line through $v$ explains is
-#
-# $$ \begin{aligned}
-#    R^2 &= \frac{(\mathbb{E}\, s)^2}{\mathbb{E}\, s^2 + \mathbb{E}\, (1 - s)^2} \cr
-#    &= \frac{4/49}{6/56 + 30/56} = \frac{8}{63} \approx 0.13.
-#    \end{aligned} \tag{5} $$
-
-# %%
-u = rng.random((200_000, 1, 4))
-v = place(u, rng)
-assert abs(np.corrcoef(u[:, 0, 0], v[:, 0, 0])[0, 1] ** 2 - 8 / 63) < 0.005, (
-    "R² should be 8/63, as in (5)"
+chapter.show_slider(
+    lambda s: figures.placements(image, s), [0.2, 0.4, 0.6, 0.8, 1.0], "s", start=0.4
 )
 
 # %% [markdown]
+# All the crops of an image share $s$ and $\delta$. So what lies left of what is kept, and so is every ratio
+# of two distances. How much is left of a point's absolute place? Let $|A| = 1$, and let $u$ be uniform from 0 to 1, with
+# the variance $\frac1{12}$. Write $c = \sqrt{s}$ and $v = cu + \delta$. For any $c$, the mean of $v$ is $\frac12$, and its
+# variance is $\frac1{12}(c^2 + (1 - c)^2)$. Its covariance with $u$ is $\frac1{12} c$. Average these over
+# $c$, and the share of the variance of $u$ that a line through $v$ explains is
+#
+# $$ R^2 = \frac{(\mathbb{E}\, c)^2}{\mathbb{E}\, c^2 + \mathbb{E}\, (1 - c)^2}. \tag{5} $$
+
+# %%
+u = rng.random((200_000, 1, 4))
+v = place(u, np.tile([0.0, 0, 1, 1], (len(u), 1, 1)), rng)
+c = np.sqrt(0.2 + 0.8 * rng.beta(2, 5, len(u)))
+formula = c.mean() ** 2 / np.mean(c**2 + (1 - c) ** 2)
+assert abs(np.corrcoef(u[:, 0, 0], v[:, 0, 0])[0, 1] ** 2 - formula) < 0.005, (
+    "R² should be as (5) says"
+)
+print(f"R² = {formula:.2f}")
+
+# %% [markdown]
+# So the paper's placement blurs the absolute place, and does not erase it.
+#
 # ### Masking a position
 #
 # A common exercise for a ViT is to hide some patches' content. Their $E x_i$ in (1) is replaced by one
@@ -199,7 +199,7 @@ assert abs(np.corrcoef(u[:, 0, 0], v[:, 0, 0])[0, 1] ** 2 - 8 / 63) < 0.005, (
 # $$ z_i = E\, x_i + m, \qquad i \in M. \tag{6} $$
 
 # %%
-hidden, lost = (shape(1, 6, 6, rng)[0] for shape in (masks.boxes, masks.crosses))
+hidden, lost = (shape(1, 8, 8, rng)[0] for shape in (masks.boxes, masks.crosses))
 chapter.show(figures.masked(image, hidden, lost))
 
 # %% [markdown]
@@ -211,7 +211,7 @@ chapter.show(figures.masked(image, hidden, lost))
 # %%
 M = torch.tensor(lost.ravel())
 positions = torch.where(M[:, None], torch.randn(48), table)  # (6)
-swap = torch.arange(36)
+swap = torch.arange(64)
 swap[M] = swap[M].flip(0)
 before, after = (vit(x, positions)[:, 1:] for x in (content, content[:, swap]))
 assert same(before[:, swap], after) and not same(before, after), (
@@ -222,25 +222,25 @@ assert same(before[:, swap], after) and not same(before, after), (
 # ### What is asked of the network
 #
 # There are no labels, so the network makes its own. This is **self-distillation**, as in the method
-# DINOv2. A small head scores a token's output against $K = 64$ learned vectors, the **prototypes**. Think of
+# DINOv2. A small head scores a token's output against $K = 256$ learned vectors, the **prototypes**. Think of
 # them as classes that nobody has named. A **student** turns its scores into a distribution $q$. A
 # **teacher** turns its own into a sharper one, $t$. The student learns by cross-entropy:
 #
 # $$ H(t, q) = -\sum_{k=1}^{K} t_k \log q_k. \tag{7} $$
 #
 # The teacher gets no gradient. Its weights are a moving average of the student's. It sees two large crops
-# of each image, whole. The student sees the same two with masks, and two small crops. The loss is
+# of each image, whole. The student sees the same two with masks, and eight small crops. The paper's Eq. (6) is
 #
 # $$ \begin{aligned}
 #    L &= L_{\text{image}} + L_{\text{content}} \cr
-#    &\quad + L_{\text{position}} + 0.1\, L_{\text{KoLeo}}.
+#    &\quad + L_{\text{position}} + L_{\text{KoLeo}}.
 #    \end{aligned} \tag{8} $$
 #
 # | Term | What it asks of the student |
 # |---|---|
 # | Image | That its class token match the teacher's for *another* crop, by (7) |
-# | Content | That a patch with no content match the teacher's for that patch, by (7) |
-# | Position | That a patch with no position do the same. Half of the images get this mask instead |
+# | Content | That a patch with no content match the teacher's for that patch, by (7). Half of the images get this mask |
+# | Position | That a patch with no position do the same. The other half get this one |
 # | KoLeo | That each image's class token lie far from its nearest neighbour in the batch |
 #
 # There is an easy way out: give every token the same prototype. That is called **collapse**. To bar it,
@@ -256,7 +256,7 @@ assert same(before[:, swap], after) and not same(before, after), (
 # %%
 scores = 0.05 * torch.randn(2000, 64)
 scores[:, 0] += 0.3  # nearly every token likes prototype 0 best
-t = method.balanced(scores, temperature=0.04)
+t = method.sinkhorn(scores, temperature=0.04)
 assert t.mean(0).max() < 1.1 / 64, "the prototypes should be used about equally"
 
 constant = torch.randn(100, 64).log_softmax(1)  # a hundred students that do not look
@@ -277,15 +277,16 @@ assert -(t * t.log()).sum(1).mean() < np.log(64) - 0.5, (
 chapter.show_source(method.Learner.forward, method.Distillation.forward)
 
 # %% [markdown]
-# Here are a few seconds of training. The student gets well under the bound (9) on the patches that have
+# Here are a few seconds of training, with 64 prototypes. The student gets well under the bound (9) on the patches that have
 # lost their positions. Half of the images have that term, so we double it.
 
 # %%
 from icml25.papers.intertwined_ssl import views
 
-model = method.Distillation(networks.Shape(), views.Recipe(), seed=0)
+config = views.Config(local_crops=2, prototypes=64)
+model = method.Distillation(networks.Shape(), config, seed=0)
 images = torch.tensor((pool - pool.mean()) / pool.std())
-batch = images[:32], views.draw(32, 6, model.recipe, rng, "cpu")
+batch = images[:32], views.draw(32, 6, config, rng, "cpu")
 before = 2 * model(*batch)["position"]
 for _ in method.train(model, images, steps=80, seed=0):
     pass
@@ -301,16 +302,22 @@ print(f"Under the bound of {np.log(64):.2f}: {bool(after < np.log(64))}")
 #
 # ## The reproduction
 #
-# **Scenes.** We place up to four Fashion-MNIST items, of five kinds, in an image of 96 by 96 pixels.
-# **Smears.** We cut tiles of that size from 120 photographs of blood, and test on other photographs than
-# we train on. Both get noise, as from a poor camera; we say why below.
+# The paper pretrains on ImageNet, and then fine-tunes the whole backbone as a detector on COCO. We keep that
+# protocol and its arms, but can afford neither data set. Our **scenes** have up to four Fashion-MNIST items, of ten
+# kinds, in 48 by 48 pixels. Each of three seeds pretrains on 6,144 of them, with no labels. Within a seed,
+# every arm starts from the same ViT and sees the same crops.
 #
-# Each of five seeds pretrains on 3,072 images, with no labels. Within a seed, every arm starts from the
-# same ViT and sees the same crops. The **base** has the usual table and no position masks. Then we freeze
-# the backbone, and train a detector on a quarter of the images, with their boxes. From the 3 by 3 patches
-# around each patch, it predicts a class, the offset to the object's centre, and its size. The claims use a
-# **linear** detector, which leaves the work to the features. The pictures use a **deep** one, with a
-# hidden layer.
+# | Arm | Positions | Images with content masks | With position masks |
+# |---|---|---|---|
+# | Base, which is DINOv2 | A table | Half | None |
+# | With the field | The field | Half | None |
+# | With position masks | A table | Half | Half |
+# | With both | The field | Half | Half |
+# | Content masks only | The field | All | None |
+# | Position masks only | The field | None | All |
+#
+# Then we fine-tune for twelve epochs, on the boxes of 768 scenes. From the 3 by 3 patches
+# around each patch, a small head predicts a class, the offset to the object's centre, and its size.
 #
 # A box is a hit if it has the right class, and its intersection with a true box is at least half of their
 # union (IoU 0.5). Go down the boxes from the most confident, and note the share of hits so far. The mean of
@@ -318,9 +325,6 @@ print(f"Under the bound of {np.log(64):.2f}: {bool(after < np.log(64))}")
 # stricter overlaps, up to 0.95. We take both from COCO's own tool.
 
 # %%
-from icml25.papers.intertwined_ssl.experiments import BOTH, FIELD, MASKING
-from icml25.papers.intertwined_ssl.study import SMEARS, runs
-
 run, record = chapter.open_study(
     STUDY, profile, store, seeds, settings, device, workers, scheduler
 )
@@ -330,199 +334,106 @@ chapter.show(figures.detections(run.results))
 chapter.show_verdicts(run, record)
 
 # %% [markdown]
-# The study does not run the paper's headline, IS6, yet. IS1 to IS5 are our own questions.
-#
-# **Our code and set-up decide IS2 to IS5, so draw no lesson from their verdicts.** We shrink each image
-# to a far smaller part of the field than the paper does, and place a whole batch alike. Our arms with
-# position masks get half of the base's content masks, where the paper's lose none. And we freeze a
-# backbone that the paper fine-tunes. "What differs from the paper" has the list.
-#
 # ### The control: does pretraining help at all?
 #
-# If the base did not beat its own random start, there would be nothing to improve on. First we rule out
-# collapse. The **effective rank** counts the directions that the features use, out of 48. Bands are the
-# range of the seeds.
+# The arms are ways to pretrain. If the base does not beat a ViT that was never pretrained, there is no gain to share out among them.
+# A grey dot is a seed, and a line is the 95% interval of the mean.
 
 # %%
-chapter.show(figures.health(run.results))
-
-# %% [markdown]
-# And here is part of what was learned. Each square is a row of $E$ in (1), drawn as a patch.
-
-# %%
-chapter.show(figures.filters(run.results))
-
-# %% tags=["remove-input"]
-from icml25.harness.chapter import claim, measured, say
-from icml25.papers.intertwined_ssl.experiments import APART, BASE, RANDOM
-from icml25.papers.intertwined_ssl.study import AP50, lead
-
-recorded = record.results
-is1, is2, is3, is4, is5 = (claim(record, f"IS{i}") for i in range(1, 6))
-
-
-def gap(arm, **which):
-    return format(lead(recorded, arm, **which), "+.1f")
-
-
-say(f"""
-    In the recorded full study, the base leads the random start by {gap(BASE, rival=RANDOM)} points of AP50
-    on the scenes, and by {gap(BASE, rival=RANDOM, kind=SMEARS)} on the smears. So the control holds.
-
-    **It holds because of the noise.** In pilots on smaller, clean scenes, we tried other crops, masks,
-    teachers and optimisers, and no base led reliably. There a random $E$ loses little of a patch, and a
-    detector can learn from that. With noise, smooth filters see more than random ones, and pretraining has
-    something to win. So our networks mostly learn to see through grain, and little of what an object is.
-""")
-
-# %% [markdown]
-# ### The two additions (IS1 to IS3)
-#
-# In the figures of differences, a grey dot is a seed, and a line is the 95% interval of the mean. The table
-# has the means, in percent.
-
-# %%
-detectors = {"linear ap50": "Linear detector, AP50", "deep ap50": "Deep detector, AP50"}
-title = "Our version of the additions shows no gain in detection"
-chapter.show(figures.leads(run.results, title, (FIELD, MASKING, BOTH), detectors))
+chapter.show(figures.ablations(run.results))
 chapter.show_table(figures.table(run.results), 1)
 
 # %% tags=["remove-input"]
-say(f"""
-    In the recorded full study, two crops agree at their shared points to {measured(is1, ".0e")}, so IS1 is
-    **{is1["verdict"]}**. The field changes the linear detector's AP50 by {gap(FIELD)} points, position masks by
-    {gap(MASKING)}, and both by {gap(BOTH)}. IS2 is **{is2["verdict"]}**, and IS3 is **{is3["verdict"]}**. With its
-    own method and a fine-tuned backbone, the paper's Table 2 has gains of 1.9, 2.4 and 3.5 points of AP on COCO.
+from icml25.harness.chapter import claim, measured, say
+from icml25.papers.intertwined_ssl.experiments import BASE, BOTH, RANDOM
+from icml25.papers.intertwined_ssl.study import lead
 
-    The control held, but the seeds disagree in sign, so a gain of a point or two is not ruled out. We see
-    none, and the deep detector even loses {format(lead(recorded, BASE, "deep ap50", rival=BOTH), ".1f")} points with both. But our
-    comparison is unfair. Here a position mask takes the place of a content mask, so that arm gets half as much
-    practice at filling in as the base. In the paper it gets just as much. So this says nothing of the paper's
-    method.
+recorded = record.results
+is1, is6, is7 = (claim(record, f"IS{i}") for i in (1, 6, 7))
+over_content, over_position, _ = (measured(c, "+.1f") for c in is6["conditions"])
+say(f"""
+    In the recorded full study, the base's AP minus the random start's is {lead(recorded, BASE, RANDOM):+.1f} points. **The control fails, so our
+    study is no evidence for the paper or against it.**
 """)
 
 # %% [markdown]
-# ### What and where (IS4)
+# ### The paper's two tables (IS6 and IS7)
+
+# %% tags=["remove-input"]
+say(f"""
+    For the record, half of each mask minus content masks alone is {over_content} points, where Table 4b has +1.4. Content masks minus position masks is
+    {over_position}, against +21.7. IS6 is **{is6["verdict"]}**. Both additions minus the base is {lead(recorded, BOTH, BASE):+.1f}, where Table 2 has +3.5, and IS7 is
+    **{is7["verdict"]}**.
+
+    The field itself does what it should. Two crops agree at their shared points to {measured(is1, ".0e")}, so IS1 is **{is1["verdict"]}**.
+""")
+
+# %% [markdown]
+# ### What the control needs
 #
-# A **probe** is a linear model on one patch's features. Take the patches that lie on an object. One probe
-# predicts the offset to the object's centre, and we report the share of its variance that is explained.
-# The other predicts the object's class.
-
-# %%
-probes = {"offset": "Where: the offset probe", "class": "What: the class probe"}
-title = "In our version, position masks help to say where only without the field"
-chapter.show(figures.leads(run.results, title, (FIELD, MASKING, BOTH), probes))
-
-# %% tags=["remove-input"]
-say(f"""
-    In the recorded full study, both additions change the offset probe by {gap(BOTH, metric="offset")} points, and
-    the class probe by {gap(BOTH, metric="class")}. IS4 is **{is4["verdict"]}**, for our version of the additions.
-
-    Position masks alone change the offset probe by {gap(MASKING, metric="offset")} points. That is the one sign here of
-    the paper's idea at work, and it is one comparison among many. The attention maps below show how far our
-    networks are from grouping patches into objects.
-""")
-
-# %%
-chapter.show(figures.attention(run.results))
-
-# %% [markdown]
-# ### Blood smears (IS5)
-
-# %%
-if len(runs(run.results, BOTH, SMEARS)):
-    chapter.show(figures.detections(run.results, SMEARS))
-    chapter.show_table(figures.table(run.results, SMEARS), 1)
-
-# %% tags=["remove-input"]
-say(f"""
-    In the recorded full study, both additions change AP50 by {measured(is5, "+.1f")} points, so IS5 is
-    **{is5["verdict"]}**. The control held here too, and the interval allows a small gain or a small loss. The same
-    departures from the paper apply.
-    Every seed splits the same 120 photographs anew, so that interval says nothing of
-    other microscopes.
-""")
-
-# %% [markdown]
+# Before recording, we tried these set-ups on a seed that is not judged.
+#
+# | Set-up | After fine-tuning |
+# |---|---|
+# | Pretraining on single items, as ImageNet has them, with two sizes of patch | No better than a random start |
+# | Pretraining on scenes, with other teachers, prototypes and starts of the field | No better |
+# | Ten times the steps, with the patches' features centred in each crop and at each place | No better |
+# | Predicting the masked pixels, in place of a teacher | Worse |
+# | The first three layers of the released `facebook/dinov2-small` | Far better than the same layers at random |
+# | Those layers, after a few minutes more of our base's pretraining | About half of that lead is lost |
+#
+# So our detector can tell a good backbone from a random one. What is missing is, most likely, the length of
+# pretraining. The paper's networks see 128 million images, and ours see 26 thousand. Going on from the released weights would pass the
+# control, but it would rank the arms by how little they spoil. The `large` profile pretrains a ViT of 12 layers on 13 million images. It needs a
+# GPU, and has not been run.
+#
 # ## What differs from the paper
 #
-# The four terms, their separate heads, the field of 50 by 50 and the crosses of whole rows and columns
-# are the paper's. In these points **our code is not the paper's method**:
+# We read the paper's full text. The four terms and their weights, the separate heads, the field of 50 by 50, the placement (4), the eight small
+# crops, and the shapes and shares of the masks are the paper's.
 #
-# - **The scale is a length here, and an area in the paper,** where it is also at least 0.2. So our
-#   images cover far less of the field than they should.
-# - **A whole batch shares one scale and shift.** The paper gives each image its own. So did we, and
-#   changed that after seeing it fail on the seeds that are judged. The next section shows why. No
-#   claim's rule changed.
-# - **Our base masks content in every image.** The paper's masks half of them, and position masks go to
-#   the other half. So only in our study does the method lose content masks against the base.
-# - **KoLeo has a weight of 0.1,** where the paper's is 1.
-# - **Our masks hide a fixed share, in scattered lines.** The paper draws the share from 0.1 to 0.5, and
-#   shows bands.
-# - **We take two small crops,** where the paper takes eight, and our large crops cover most of the
-#   image.
+# | | The paper | Our `full` profile |
+# |---|---|---|
+# | Backbone | ViT-S, of 12 layers and width 384 | Three layers of width 48 |
+# | Pretraining | 100 epochs of ImageNet-1K | 800 steps of 32 scenes |
+# | Base | DINOv2 | A small DINOv2: 256 prototypes, a faster teacher, heads that normalise over the batch, and no change of colour but brightness |
+# | Detection | COCO's boxes and masks | The boxes of our scenes, by a small head of our own |
 #
 # These details are **our guesses**:
 #
 # - **The field is learned.** It starts as plane waves, and so does the base's table.
-# - **A cross takes a sixth of the rows, and of the columns.**
-# - **The final table** is cut from the middle of the field, at the mean scale.
-#
-# And these are **departures**:
-#
-# - **The scale.** The paper pretrains on ImageNet-1K for 100 epochs, on four to eight GPUs. Our ViT has three
-#   layers of width 48, and takes 800 steps of 32 images: about a five-thousandth as many images.
-# - **The backbone is frozen,** under a small detector of our own. The paper fine-tunes on COCO.
-# - **We test boxes only, against one base.** The abstract's instance segmentation is out of our reach,
-#   and so is its lead over the best other methods with fewer epochs.
-# - **The images have added noise,** which we chose in pilots on another seed so that the control would hold.
-# - **The base is a small DINOv2.** It has 64 prototypes, a fast teacher, mild crops, and no change of colour
-#   but brightness. Its heads normalise over the batch. Its content targets are balanced at each place in the
-#   grid apart, as in the code of the method [CAPI](https://github.com/facebookresearch/capi). Otherwise a
-#   prototype can name a place, and the student need not look. We tuned these on the base alone, which may
-#   favour it.
-#
-# The `large` profile pretrains a ViT of 12 layers for 100 epochs.
-# We have run it only at reduced steps on a CPU. It is untried on a GPU, and has no result here.
+# - **The Beta draw is stretched** to run from 0.2 to 1, which is how we read Figure 3 and Table 5.
+# - **The final table** is cut from the middle of the field, at the mean $s$.
 #
 # ## One step beyond
 #
-# The random scale and shift are meant to close a shortcut. Can they open one? Suppose that each image of a
-# batch gets its own $s$ and $\delta$. Then its crops all lie in one corner of the field, which few other images
-# share. The image term asks the class token to be alike for the crops of one image, and to differ between
-# images. It can do that by reporting the corner, without a look at the pixels.
+# The random placement is meant to close a shortcut. Can it open one? The image term asks the class token to be alike for the crops of one image,
+# and to differ between images. But an image's crops also share their place on the field. How often does that alone tell which two crops belong together?
 
 # %%
-chapter.show(figures.shortcut(run.results))
-
-
-# %% tags=["remove-input"]
-def image_term(arm):
-    return np.mean([r.arrays["health"][-1, 3] for r in runs(recorded, arm)])
-
-
-say(f"""
-    In the recorded full study, a place for each image brings the image term down to {image_term(APART):.1f} nats,
-    against {image_term(BOTH):.1f} with one place for the batch. By its loss it is the far better learner. Yet its AP50
-    changes by {gap(APART, rival=BOTH)} points, to {runs(recorded, APART).by_seed("backbone", AP50).mean():.1f}, where the random start has
-    {runs(recorded, RANDOM).by_seed("backbone", AP50).mean():.1f}. The paper does give each image its own place, but in windows
-    far larger than ours, which overlap much more. So this shortcut is probably opened by our smaller scale, and
-    we have no sign of it in the paper's method.
-""")
+drawn = views.draw(32 * 100, 6, views.Config(), rng, "cpu")
+centres = drawn.placed[:, :2].view(100, 32, 2, 2, 2).mean(3)  # [batch, image, crop, xy]
+nearest = torch.cdist(centres[:, :, 0], centres[:, :, 1]).argmin(-1)
+paired = (nearest == torch.arange(32)).float().mean()
+assert paired > 2 / 32, "the place should say something of the image"
+print(f"Paired by their centres alone: {paired:.0%}. By chance: {1 / 32:.0%}")
 
 # %% [markdown]
+# So a network can lower the image term a little without a look at the pixels. With the paper's far larger batches, a place names an image less well.
+#
 # ## Use it on your data
 #
 # `pretrain` takes images with no labels, grey or in colour and of any sizes, and returns a backbone.
 # That is a PyTorch module, which gives a map of features for your own head.
-# Leave out `steps` for a real run.
+# Leave out `steps` for a real run, and compare the result with `steps=1`. As our control shows, minutes of
+# pretraining may gain you nothing.
 
 # %%
 import tempfile
 
 from icml25.papers.intertwined_ssl import Backbone, pretrain
 
-backbone = pretrain(pool, patch=16, steps=10)
+backbone = pretrain(pool, patch=8, steps=10)
 with tempfile.TemporaryDirectory() as folder:
     backbone.save(f"{folder}/backbone.safetensors")
     backbone = Backbone.load(f"{folder}/backbone.safetensors")
@@ -542,21 +453,20 @@ print("[image, crop, patch, width]:", list(fewer.shape))
 print("Masked in each crop:", mask.sum(-1)[0].tolist())
 
 # %% [markdown]
-# Each call in training draws a new scale and shift. If a step needs several calls, such as one for its
+# Each call in training draws a new scale and shift for each image. If a step needs several calls, such as one for its
 # large crops and one for its small ones, give them all the same `seed`.
 #
 # ## Exercises
 #
-# **1. How small does the image get?** An image has 6 patches a side, and the field 50 cells. By (4), how
-# often are neighbouring patches of the whole image less than one cell apart?
+# **1. An area, not a length.** By (4), what share of the field's side does a whole image span, on average? What would it be if
+# $b$ were taken as the side?
 
 # %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
-from scipy.stats import beta
-
-print(f"{beta(2, 5).cdf(6 / 50):.0%} of the time")
+b = rng.beta(2, 5, 100_000)
+print(f"As an area: {np.sqrt(0.2 + 0.8 * b).mean():.2f}. As a side: {b.mean():.2f}")
 chapter.say("""
-    They are $50 s / 6$ cells apart. Interpolation still gives each its own embedding,
-    but the embeddings are then nearly equal, and the network is close to (2).
+    As a side, images would be under half as wide. Two would seldom overlap, so a
+    place would all but name its image.
 """)
 
 # %% [markdown]
@@ -564,7 +474,7 @@ chapter.say("""
 # different outputs? What share of the patches in our scenes of digits are blank?
 
 # %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
-blank = pool.reshape(-1, 6, 16, 6, 16).max((2, 4)).reshape(-1, 36) == 0
+blank = pool.reshape(-1, 8, 6, 8, 6).max((2, 4)).reshape(-1, 64) == 0
 unplaced = torch.where(torch.tensor(blank[1, :, None]), torch.randn(48), table)
 outputs = vit(content, unplaced)[0, 1:][blank[1]]
 print("All the same:", same(outputs, outputs[0]), f"  Blank: {blank.mean():.0%}")

@@ -5,27 +5,26 @@ import math
 import numpy as np
 import pytest
 import torch
+from scipy import stats
 
 from icml25.errors import InputError
 from icml25.papers.intertwined_ssl import (
     Backbone,
     PositionField,
     PositionMask,
+    data,
     detection,
     experiments,
     masks,
     method,
     pretrain,
-    probes,
-    scenes,
-    smears,
     views,
     windows,
 )
+from icml25.papers.intertwined_ssl.data import Scenes
 from icml25.papers.intertwined_ssl.detection import Found
 from icml25.papers.intertwined_ssl.networks import Shape, ViT
-from icml25.papers.intertwined_ssl.scenes import Scenes
-from icml25.papers.intertwined_ssl.views import Recipe
+from icml25.papers.intertwined_ssl.views import Config
 
 TINY = Shape(channels=1, patch=2, side=6, width=16, depth=1)
 SMALL = {"patch": 2, "width": 16, "depth": 1, "steps": 2}
@@ -39,7 +38,7 @@ def rng():
 
 @pytest.fixture(scope="module")
 def composed():
-    return scenes.compose("digits", "train", 96, 0)
+    return data.compose("digits", "train", 96, 0)
 
 
 def test_a_window_on_the_pixel_grid_is_a_slice_and_a_reversed_one_is_its_mirror(rng):
@@ -50,21 +49,17 @@ def test_a_window_on_the_pixel_grid_is_a_slice_and_a_reversed_one_is_its_mirror(
     assert torch.allclose(flipped, plain.flip(-1), atol=1e-6)
 
 
-def test_the_crops_of_an_image_move_together_and_stay_on_the_field(rng):
-    crops = windows.random_windows((4000, 3), (0.2, 1.0), rng)
-    placed = windows.place(crops, rng)
+def test_each_images_crops_move_together_and_cover_a_share_s_of_the_field(rng):
+    crops = windows.random_windows((4000, 10), (0.2, 1.0), rng)
+    placed = windows.place(crops, windows.enclosing(crops), rng)
     scale = (placed[..., 2:] - placed[..., :2]) / (crops[..., 2:] - crops[..., :2])
     shift = placed[..., :2] - scale * crops[..., :2]
     assert np.allclose(scale, scale[:, :1, :1]) and np.allclose(shift, shift[:, :1])
-    assert placed.min() >= 0 and placed.max() <= 1
-    assert scale.mean() == pytest.approx(2 / 7, abs=0.01)
-
-
-@pytest.mark.parametrize(("own_places", "places"), [(False, 3), (True, 12)])
-def test_a_batch_shares_one_place_unless_each_image_is_to_have_its_own(own_places, places, rng):
-    drawn = views.draw(12, 6, Recipe(batch=4, own_places=own_places), rng, "cpu")
-    placed, crops = (w[:, 0, 3] - w[:, 0, 1] for w in (drawn.placed, drawn.windows))
-    assert 1 + ((placed / crops).diff().abs() > 1e-5).sum() == places
+    assert len(np.unique(scale[:, 0, 0].round(9))) > 3990
+    assert placed.min() >= 0 and placed.max() <= 1 + 1e-12
+    A = windows.enclosing(placed)[:, 0]
+    s = (A[:, 2:] - A[:, :2]).prod(-1)
+    assert s.min() >= 0.2 and stats.kstest(s, stats.beta(2, 5, 0.2, 0.8).cdf).pvalue > 0.01
 
 
 def test_shared_points_agree_in_the_field_and_not_in_a_table():
@@ -74,34 +69,31 @@ def test_shared_points_agree_in_the_field_and_not_in_a_table():
 
 def test_a_cross_is_whole_rows_and_columns(rng):
     for mask in masks.crosses(50, 12, 6, rng):
-        rows, columns = mask.all(1), mask.all(0)
-        assert (rows.sum(), columns.sum()) == (2, 1)
-        assert np.array_equal(mask, rows[:, None] | columns)
+        assert mask.any() and np.array_equal(mask, mask.all(1)[:, None] | mask.all(0))
 
 
-def test_both_shapes_of_mask_hide_about_as_much(rng):
-    shares = [shape(2000, 6, 6, rng).mean() for shape in masks.SHAPES.values()]
-    assert shares == pytest.approx([0.3, 0.3], abs=0.02)
+@pytest.mark.parametrize("shape", masks.SHAPES.values())
+def test_a_mask_hides_a_tenth_to_a_half(shape, rng):
+    shares = shape(4000, 14, 14, rng).mean((1, 2))
+    assert np.quantile(shares, [0.1, 0.5, 0.9]) == pytest.approx([0.14, 0.3, 0.46], abs=0.5 / 14)
 
 
-def test_half_the_images_lose_positions_in_place_of_content(rng):
-    drawn = views.draw(10, 6, Recipe(), rng, "cpu")
-    content, position = drawn.content_mask.any(-1), drawn.position_mask.any(-1)
-    assert torch.equal(content, ~position) and position.sum() == 10
-    assert torch.equal(position[:, 0], position[:, 1])
+def test_position_masks_go_to_the_half_that_the_base_leaves_whole():
+    base, both = (
+        views.draw(32, 6, experiments.ARMS[arm], np.random.default_rng(0), "cpu")
+        for arm in ("base", "both")
+    )
+    assert torch.equal(base.content_mask, both.content_mask) and not base.position_mask.any()
+    content, position = both.content_mask.any(-1), both.position_mask.any(-1)
+    assert torch.equal(content, ~position) and position.all(1).sum() == 16
 
 
 def test_every_arm_gets_the_same_crops_and_the_same_first_transformer():
-    recipes = experiments.RECIPES.values()
-    drawn = [views.draw(4, 6, recipe, np.random.default_rng(0), "cpu") for recipe in recipes]
-    starts = [method.Distillation(TINY, recipe, 0).student.vit.embed.weight for recipe in recipes]
+    configs = experiments.ARMS.values()
+    drawn = [views.draw(4, 6, config, np.random.default_rng(0), "cpu") for config in configs]
+    starts = [method.Distillation(TINY, config, 0).student.vit.embed.weight for config in configs]
     assert all(torch.equal(one.windows, drawn[0].windows) for one in drawn)
     assert all(torch.equal(start, starts[0]) for start in starts)
-
-
-def test_every_arm_starts_from_the_same_positions():
-    tables = [method.Learner(Shape(), recipe).table() for recipe in experiments.RECIPES.values()]
-    assert all((table - tables[0]).abs().max() < 0.1 * tables[0].max() for table in tables)
 
 
 def test_without_positions_a_shuffle_only_shuffles_the_features(rng):
@@ -113,8 +105,8 @@ def test_without_positions_a_shuffle_only_shuffles_the_features(rng):
 
 
 def test_the_student_cannot_see_masked_content(rng):
-    student = method.Learner(TINY, Recipe())
-    drawn = views.draw(2, 6, Recipe(), rng, "cpu")
+    student = method.Learner(TINY, Config())
+    drawn = views.draw(2, 6, Config(), rng, "cpu")
     crops, placed = torch.rand(2, 2, 1, 12, 12), drawn.placed[:, :2]
     hidden = drawn.content_mask.view(2, 2, 1, 6, 6).repeat_interleave(2, 3).repeat_interleave(2, 4)
     seen = student(crops, placed, drawn)
@@ -124,7 +116,7 @@ def test_the_student_cannot_see_masked_content(rng):
 
 def test_balanced_targets_use_every_prototype_even_when_one_is_everyones_favourite(rng):
     scores = 0.05 * torch.randn(500, 8) + 0.3 * (torch.arange(8) == 0)
-    shares = method.balanced(scores, 0.04)
+    shares = method.sinkhorn(scores, 0.04)
     assert torch.allclose(shares.sum(1), torch.ones(500))
     assert shares.mean(0).tolist() == pytest.approx([1 / 8] * 8, abs=0.01)
 
@@ -135,26 +127,26 @@ def test_koleo_on_the_corners_of_a_square():
 
 
 def test_the_image_term_is_a_mean_over_pairs_of_different_crops(rng, monkeypatch):
-    model, seen = method.Distillation(TINY, Recipe(), 0), {}
-    for name in ("target", "guess"):
+    model, seen = method.Distillation(TINY, Config(batch=4), 0), {}
+    for name in ("teacher_probs", "student_log_probs"):
 
         def spy(term, features, name=name, real=getattr(model, name)):  # noqa: B008
             seen[name, term] = real(term, features)
             return seen[name, term]
 
         monkeypatch.setattr(model, name, spy)
-    drawn = views.draw(4, 6, Recipe(), rng, "cpu")
+    drawn = views.draw(4, 6, model.config, rng, "cpu")
     terms = model(torch.rand(4, 1, 12, 12), drawn)
-    p, log_q = seen["target", "image"], seen["guess", "image"]
-    pairs = [-(p[:, a] * log_q[:, b]).sum(-1) for a in range(2) for b in range(4) if a != b]
+    p, log_q = seen["teacher_probs", "image"], seen["student_log_probs", "image"]
+    pairs = [-(p[:, a] * log_q[:, b]).sum(-1) for a in range(2) for b in range(10) if a != b]
     assert torch.isclose(terms["image"], torch.stack(pairs).mean())
-    wanted = seen["target", "position"][drawn.position_mask]
-    errors = -(wanted * seen["guess", "position"]).sum(-1)
-    assert torch.isclose(terms["position"], errors.mean() / 2)  # half the images have the term
+    errors = -(seen["teacher_probs", "position"] * seen["student_log_probs", "position"]).sum(-1)
+    each = [crop.mean() for crop in errors.split(drawn.position_mask[2:].sum(-1).ravel().tolist())]
+    assert torch.isclose(terms["position"], sum(each) / 8)  # four of the eight crops have the term
 
 
 def test_the_teacher_moves_only_by_following_the_student(rng):
-    model = method.Distillation(TINY, Recipe(batch=4, momentum=0.75), 0)
+    model = method.Distillation(TINY, Config(batch=4, momentum=0.75), 0)
     before = model.teacher.field.grid.clone()
     next(method.train(model, torch.rand(8, 1, 12, 12), 10, 0))
     student = model.student.field.grid
@@ -162,35 +154,14 @@ def test_the_teacher_moves_only_by_following_the_student(rng):
     assert torch.allclose(model.teacher.field.grid, 0.75 * before + 0.25 * student, atol=1e-6)
 
 
-def test_a_scenes_ink_lies_in_its_boxes(composed):
-    for owners, boxes, labels in zip(composed.owners, composed.boxes, composed.labels, strict=True):
-        assert set(np.unique(owners)) == {-1, *np.flatnonzero(labels >= 0)}
-        for y, x in np.argwhere(owners >= 0):
-            left, top, right, bottom = boxes[owners[y, x]]
-            assert left <= x < right and top <= y < bottom
-    assert np.array_equal(composed.pixels[:, 0] > 0, composed.owners >= 0)
-
-
-def test_grain_has_the_stated_size_and_leaves_the_clean_scenes_alone(composed, rng):
-    clean = composed.pixels.copy()
-    grain = composed.grainy(0.05, rng).pixels - (0.25 + clean / 2)
-    assert (grain.mean(), grain.std()) == pytest.approx((0, 0.05), abs=1e-3)
-    assert np.array_equal(composed.pixels, clean)
-
-
-def test_a_tile_keeps_boxes_that_are_mostly_inside_and_have_an_area():
-    boxes = np.array([[[8, 20, 18, 30], [2, 20, 12, 30], [30, 30, 30, 30]]], np.float32)
-    whole = Scenes(np.zeros((1, 3, 160, 214)), boxes, np.array([[0, 1, 2]]))
-    tile = smears.tiles(whole, np.array([0]), np.array([[10, 5]]))
-    assert tile.labels.tolist() == [[0, -1, -1]] and tile.boxes[0, 0].tolist() == [0, 15, 8, 25]
-
-
-def test_no_smear_is_both_learned_from_and_tested_on(monkeypatch):
-    pixels = np.arange(9.0)[:, None, None, None] * np.ones((3, 160, 214))
-    whole = Scenes(pixels, np.zeros((9, 1, 4), np.float32), np.zeros((9, 1), int))
-    monkeypatch.setattr(smears, "_smears", lambda: whole)
-    pool, test = (set(np.unique(part.pixels)) for part in smears.load(100, 0))
-    assert (len(pool), len(test)) == (6, 3) and not pool & test
+def test_a_scenes_ink_lies_in_its_boxes_and_touches_their_sides(composed):
+    for (picture,), boxes, labels in zip(*composed, strict=True):
+        boxed = np.zeros_like(picture, bool)
+        for left, top, right, bottom in boxes[labels >= 0].astype(int):
+            item = picture[top:bottom, left:right]
+            assert all(side.any() for side in (item[0], item[-1], item[:, 0], item[:, -1]))
+            boxed[top:bottom, left:right] = True
+        assert not picture[~boxed].any()
 
 
 def test_average_precision_on_a_known_ranking():
@@ -209,21 +180,32 @@ def test_a_dropped_box_drops_no_other():
     assert found.scores.tolist() == [[0.9, 0, 0.7]] and found.boxes[0, :, 0].tolist() == [0, 4, 8]
 
 
-def test_the_detector_finds_all_in_features_that_hold_the_answer_and_none_in_noise(composed, rng):
-    heat, labels, box = detection.targets(composed, 16)
-    answer = np.concatenate([heat[..., None] * np.eye(5)[labels], box], -1)
-    scores = []
-    for values in (answer, rng.normal(size=answer.shape)):
-        features = torch.tensor(values, dtype=torch.float32)
-        head = detection.fit(features, composed, 16, 5, 0, 200, 0)
-        scores.append(
-            detection.average_precision(detection.detect(head, features, 16), composed)[0]
-        )
-    assert scores[0] > 90 and scores[1] < 10
+def test_the_targets_decode_to_the_true_boxes(composed):
+    heat, labels, box = map(torch.tensor, detection.targets(composed, 6))
+    logits = (0.99 * heat[..., None] * torch.eye(data.CLASSES)[labels]).logit(1e-6)
+
+    def oracle(rows):
+        return logits[rows[:, 0]], box[rows[:, 0]]
+
+    oracle.vit = ViT(Shape())
+    rows = torch.arange(len(heat))[:, None].expand(-1, data.SIDE)
+    assert detection.average_precision(detection.detect(oracle, rows), composed)[1] > 90
 
 
-def test_effective_rank_counts_equal_directions():
-    assert probes.effective_rank(np.r_[np.eye(6)[:3], -np.eye(6)[:3]] + 5) == pytest.approx(3)
+def test_fine_tuning_moves_a_copy_of_the_whole_backbone(composed, rng):
+    vit, positions = ViT(Shape(width=16, depth=1)).requires_grad_(False), torch.randn(64, 16)
+    detector = detection.Detector(vit, positions)
+    detection.fine_tune(detector, torch.tensor(composed.pixels), composed, 3, 0)
+    pairs = zip((positions, *vit.parameters()), detector.parameters(), strict=False)
+    assert not any(torch.equal(old, new) for old, new in pairs)
+
+
+def test_a_field_from_the_first_release_keeps_its_scale_in_evaluation(rng):
+    field, grid = PositionField(8).eval(), torch.randn(8, 50, 50)
+    field.load_state_dict({"field.grid": grid})
+    middle = 0.5 + torch.tensor([[[-1, -1, 1, 1]]]) / 7
+    expected = windows.cut(grid[None], middle, 3, 3).flatten(3).mT
+    torch.testing.assert_close(field([[[0, 0, 1, 1]]], 3, 3), expected)
 
 
 def test_a_backbone_is_seeded_saves_whole_and_can_be_fine_tuned(rng, tmp_path):
@@ -283,7 +265,9 @@ def test_the_field_module_moves_only_in_training_and_follows_a_flip(rng):
     plain, flipped = field(crops, 3, 4)[0].view(2, 3, 4, 8)
     assert torch.allclose(plain, flipped.flip(1), atol=1e-5)
     assert not torch.equal(field(crops, 3, 4), field(crops, 3, 4))
-    assert torch.equal(field(crops, 3, 4, seed=7)[0], field(crops * 2, 3, 4, seed=7)[1])
+    first, second = field(crops * 2, 3, 4, seed=7)
+    assert torch.equal(field([crops[0][:1]], 3, 4, seed=7)[0, 0], first[0])
+    assert not torch.equal(first, second)
     assert torch.equal(field.eval()(crops, 3, 4), field(crops, 3, 4))
     with pytest.raises(InputError, match="fractions"):
         field([[[0, 0, 224, 224]]], 3, 4)
@@ -292,7 +276,7 @@ def test_the_field_module_moves_only_in_training_and_follows_a_flip(rng):
 def test_the_mask_module_masks_only_in_training(rng):
     hide, positions = PositionMask(8), torch.randn(3, 2, 24, 8)
     masked, mask = hide(positions, 4, 6)
-    assert mask.sum(-1).unique().tolist() == [9]
+    assert mask.any(-1).all() and not mask.all(-1).any()
     assert torch.equal((masked != positions).any(-1), mask)
     assert torch.equal(hide.eval()(positions, 4, 6)[0], positions)
     with pytest.raises(InputError, match="class token"):
