@@ -309,7 +309,8 @@ run, record = chapter.open_study(
 chapter.show(figures.gallery(run.results))
 
 # %% [markdown]
-# Each column is the first volume that a fold held out, and each score is that of the whole volume. We can also watch the solver
+# Each column is the first volume that a fold held out, and each score is that of the whole volume. A straight edge in a mask is the
+# border of a window, since we predict a slice in overlapping patches. We can also watch the solver
 # work. These are the eight channels of the memory $Y$ on the first of those slices, after each stage.
 
 # %%
@@ -358,7 +359,8 @@ say(f"""
     interval lie within a point of that, and FU6 is **{fu6["verdict"]}**.
 
     That interval is over patients, as the paper's is over scans. Over the five folds, which also counts the chance in training, it is
-    {format(student(by_fold), "+.2f")}. FU6_COMMENT
+    {format(student(by_fold), "+.2f")}. So our folds alone could not hold it within a point. Both of our networks are well under the paper's, as
+    befits small 2D networks with about a hundredth of the steps.
 
     The new decoder is almost free, so the saving is about the share that the old one had. On our three encoders, one of them in 3D, that is
     {min(saved):.0%} to {max(saved):.0%} of the parameters, and FU2 is **{fu2["verdict"]}**.
@@ -374,7 +376,7 @@ first, fourth = (dice(recorded, FUSE.using(d))[0].mean() for d in ("order1", "fu
 say(f"""
     On a smooth equation each formula has its order, so FU1 is **{fu1["verdict"]}**. On skips, in the recorded full study,
     order 1 scores {first:.2f}% and order 4 {fourth:.2f}%. The difference is {measured(fu7, "+.2f")} points, where the paper has +0.30, and
-    FU7 is **{fu7["verdict"]}**. FU7_COMMENT
+    FU7 is **{fu7["verdict"]}**. A gain of the paper's size is smaller than our interval, and than the differences between our folds, so one fold cannot show it.
 """)
 
 # %% [markdown]
@@ -406,7 +408,10 @@ say(f"""
 # ### Changed after seeing results
 #
 # We began with nnU-Net's SGD. In so few steps it left the first fold's U-Net far from trained, barely over our control of 80%. So we changed to
-# AdamW, before any FuseUNet had been scored. No threshold changed.
+# AdamW, before any FuseUNet had been scored.
+#
+# Our first Transformer had one convolution a level, no ReLU after it, and half of the steps. FU8's control failed, and FuseUNet hardly learned on it.
+# We mended the encoder on another fold, and ran those three arms again. No threshold changed.
 #
 # ## One step beyond
 #
@@ -419,27 +424,29 @@ say(f"""
 # A grey dot is a patient.
 
 # %%
-title = "SOLVER_TITLE"
+title = "On this fold, a plain sum of the skips does at least as well as the solver"
 chapter.show(figures.leads(run.results, title, FUSE, "order1", "sum", "narrow"))
 chapter.show_table(figures.first_fold(run.results), digits=2)
 
 # %% tags=["remove-input"]
 say(f"""
     In the recorded full study, FuseUNet's Dice minus the plain sum's is {gap(FUSE, "sum")} points. Minus the narrowed U-Net's, it is
-    {gap(FUSE, "narrow")}. SOLVER_COMMENT
+    {gap(FUSE, "narrow")}. This is the fold on which FuseUNet trails the U-Net, and another run could move it by a point. But we see no sign that
+    the equation is what makes the saving free.
 """)
 
 # %% [markdown]
 # ### On a Transformer (FU8)
 #
 # The paper suits $f$ in (3) to the backbone: a convolution, a Transformer or Mamba. It releases only the first, so this $f$ is our reading.
-# Our encoder has a convolutional stem, and then one Transformer layer a level. We take one more such layer, and a ReLU, as the $f$ of every stage.
-# These networks, the last three of the table, take 1,500 steps.
+# Our encoder has a convolutional stem, and then two convolutions and one Transformer layer a level. We take one more such layer, and a ReLU, as the $f$ of every stage.
+# These networks are the last three of the table.
 
 # %% tags=["remove-input"]
 say(f"""
     In the recorded full study, FuseUNet's Dice minus that of the U-Net's decoder is {measured(fu8, "+.2f")} points. We allowed a loss of 2, so FU8 is
-    **{fu8["verdict"]}**. With a bare ReLU as $f$, the difference is {gap(ATTENDING.using("fuse"), "unet")}. FU8_COMMENT
+    **{fu8["verdict"]}**. With a bare ReLU as $f$, the difference is {gap(ATTENDING.using("fuse"), "unet")}. So the paper is right that $f$ must suit the backbone: here it is
+    worth most of that gap.
 """)
 
 # %% [markdown]
