@@ -34,7 +34,7 @@ class _Widening(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func.__name__ in ("__get__", "numpy"):  # an attribute, or a view, of the tensor itself
             return func(*args, **(kwargs or {}))
-        func = torch.Tensor.double if func is torch.Tensor.float else func
+        func = torch.Tensor.double if func in (torch.Tensor.float, torch.Tensor.bfloat16) else func
         options = {name: _widened(value) for name, value in (kwargs or {}).items()}
         result = func(*map(_widened, args), **options)
         return _widened(result) if isinstance(result, torch.Tensor) else result

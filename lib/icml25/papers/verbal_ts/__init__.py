@@ -3,6 +3,6 @@
 from icml25.extras import needs_models
 
 with needs_models("verbal-ts"):
-    from icml25.papers.verbal_ts.own_data import SeriesGenerator, fit
+    from icml25.papers.verbal_ts.api import SeriesGenerator, fit
 
 __all__ = ["SeriesGenerator", "fit"]

@@ -1,45 +1,35 @@
-"""Captions for the generated series, from templates."""
+"""Captions for Synth-U, from templates of our own."""
 
 import numpy as np
 
-from icml25.papers.verbal_ts.synthetic import SIGNS, THIRDS, VARIABLES
-
-# For each value of a property: the ways to say it in training, and then in words that are new.
-TRENDS = (
-    ("stays level|is flat|holds steady", "remains constant|is stable"),
-    ("rises|climbs|goes up", "increases|grows"),
-    ("falls|declines|goes down", "decreases|shrinks"),
+# For each part of a plan, the words for each of its values.
+USUAL = (
+    ("linear", "quadratic", "exponential", "logistic"),
+    ("up", "down"),
+    ("no cycles", "one cycle", "two cycles", "four cycles"),
+    ("no", "slow", "medium", "rapid"),
+    ("", "A peak", "A sag", "A double peak"),
+    ("at the start", "in the middle", "at the end"),
 )
-SEASONS = (
-    ("no waves|no cycles", "no oscillations"),
-    ("slow waves|long cycles|slow cycles", "gradual oscillations|lengthy swings"),
-    ("fast waves|short cycles|fast cycles", "rapid oscillations|quick swings"),
+NEW = (
+    ("straight", "parabolic", "explosive", "sigmoid"),
+    ("higher", "lower"),
+    ("zero periods", "a single period", "2 periods", "4 periods"),
+    ("zero", "sluggish", "moderate", "quick"),
+    ("", "A spike", "A dip", "A twin spike"),
+    ("at the beginning", "at the centre", "at the finish"),
 )
-EVENTS = {
-    0: ("no shock|nothing sudden", "no surprise"),
-    1: ("a spike|a sharp peak", "a surge|a jump"),
-    -1: ("a dip|a sharp trough", "a plunge|a slump"),
-}
-PLACES = (
-    ("at the start|early on", "at the beginning|at the outset"),
-    ("in the middle|halfway", "at the centre|midway"),
-    ("at the end|late on", "at the finish|at the close"),
-)
-# Ways to reword a caption that training never shows.
-NEW_WORDS, SWAPPED, DENIAL = REWORDINGS = ("new words", "price first", "a denial")
-DENIALS = ("does not rise but", "does not fall but", "does not rise but")
+NEW_WORDS, REVERSED = REWORDINGS = ("new words", "reversed")  # which training never shows
 
 
-def describe(plan: np.ndarray, rng: np.random.Generator, rewording: str | None = None) -> str:
-    """A sentence for each variable. The season and the event come in either order."""
-
-    def say(ways: tuple[str, str]) -> str:
-        return str(rng.choice(ways[rewording == NEW_WORDS].split("|")))
-
-    sentences = []
-    for name, (trend, season, event) in zip(VARIABLES, plan, strict=True):
-        shock = say(EVENTS[SIGNS[event]]) + (f" {say(PLACES[THIRDS[event]])}" if event else "")
-        first, second = rng.permutation([say(SEASONS[season]), shock])
-        verb = (f"{DENIALS[trend]} " if rewording == DENIAL else "") + say(TRENDS[trend])
-        sentences.append(f"{name.capitalize()} {verb}, with {first} and {second}.")
-    return " ".join(sentences[:: -1 if rewording == SWAPPED else 1])
+def describe(plan: np.ndarray, rewording: str | None = None) -> str:
+    """A sentence for the trend, the season and the fast wave, and one for each shapelet."""
+    trends, directions, seasons, ripples, shapes, places = NEW if rewording == NEW_WORDS else USUAL
+    trend, direction, season, fast, *shapelets = plan
+    sentences = [
+        f"The trend is {trends[trend]} and goes {directions[direction]}.",
+        f"The season has {seasons[season]}.",
+        f"There are {ripples[fast]} ripples.",
+        *(f"{shapes[k]} comes {place}." for k, place in zip(shapelets, places, strict=True) if k),
+    ]
+    return " ".join(sentences[:: -1 if rewording == REVERSED else 1])

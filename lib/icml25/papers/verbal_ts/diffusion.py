@@ -1,4 +1,4 @@
-"""Adding noise to a series in small steps, and two ways to take it out again."""
+"""The forward process, and a step of each sampler: DDPM (Ho et al.) and DDIM (Song et al.)."""
 
 import torch
 from torch import Tensor, nn
@@ -15,27 +15,29 @@ class Schedule(nn.Module):
     """√β rises in a straight line. Series are [example, variable, time], and t counts from 0."""
 
     beta: Tensor
-    kept: Tensor  # ᾱ: the share of the variance that is still signal after each step
-    before: Tensor  # the same before the step
+    alpha_bar: Tensor  # the share of the variance that is still signal after step t
+    alpha_bar_prev: Tensor  # the same before it
 
     def __init__(self, steps: int = STEPS, first: float = 1e-4, last: float = 0.5) -> None:
         super().__init__()
         beta = torch.linspace(first**0.5, last**0.5, steps, dtype=torch.float64).square()
-        kept = (1 - beta).cumprod(0)
-        for name, value in {"beta": beta, "kept": kept, "before": kept / (1 - beta)}.items():
+        alpha_bar = (1 - beta).cumprod(0)
+        buffers = {"beta": beta, "alpha_bar": alpha_bar, "alpha_bar_prev": alpha_bar / (1 - beta)}
+        for name, value in buffers.items():
             self.register_buffer(name, value.float()[:, None, None], persistent=False)
 
-    def noised(self, clean: Tensor, t: Tensor, noise: Tensor) -> Tensor:
+    def add_noise(self, x_0: Tensor, t: Tensor, eps: Tensor) -> Tensor:
         """The series after step t, in one jump."""
-        return self.kept[t].sqrt() * clean + (1 - self.kept[t]).sqrt() * noise
+        return self.alpha_bar[t].sqrt() * x_0 + (1 - self.alpha_bar[t]).sqrt() * eps
 
-    def ddpm(self, x: Tensor, t: Tensor, guess: Tensor, fresh: Tensor) -> Tensor:
-        """Undo step t at random, given a `guess` at the noise in x, and `fresh` noise."""
-        beta, kept = self.beta[t], self.kept[t]
-        mean = (x - beta / (1 - kept).sqrt() * guess) / (1 - beta).sqrt()
-        return mean + (beta * (1 - self.before[t]) / (1 - kept)).sqrt() * fresh
+    def ddpm(self, x: Tensor, t: Tensor, eps_pred: Tensor, z: Tensor) -> Tensor:
+        """Undo step t at random, with the fresh noise z."""
+        beta, alpha_bar = self.beta[t], self.alpha_bar[t]
+        mean = (x - beta / (1 - alpha_bar).sqrt() * eps_pred) / (1 - beta).sqrt()
+        return mean + (beta * (1 - self.alpha_bar_prev[t]) / (1 - alpha_bar)).sqrt() * z
 
-    def ddim(self, x: Tensor, t: Tensor, guess: Tensor) -> Tensor:
-        """Undo step t with no chance: keep the same guessed noise, but less of it."""
-        clean = (x - (1 - self.kept[t]).sqrt() * guess) / self.kept[t].sqrt()
-        return self.before[t].sqrt() * clean + (1 - self.before[t]).sqrt() * guess
+    def ddim(self, x: Tensor, t: Tensor, eps_pred: Tensor) -> Tensor:
+        """Undo step t with no chance: keep the same predicted noise, but less of it."""
+        alpha_bar, alpha_bar_prev = self.alpha_bar[t], self.alpha_bar_prev[t]
+        x_0 = (x - (1 - alpha_bar).sqrt() * eps_pred) / alpha_bar.sqrt()
+        return alpha_bar_prev.sqrt() * x_0 + (1 - alpha_bar_prev).sqrt() * eps_pred

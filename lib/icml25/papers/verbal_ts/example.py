@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 import torch
 
 from icml25.harness.trials import Results
-from icml25.papers.verbal_ts import readers, synthetic
+from icml25.papers.verbal_ts import readers, synth_u
+from icml25.papers.verbal_ts.data import SYNTH_U
 from icml25.papers.verbal_ts.experiments import PATCHES, WORDS
 from icml25.papers.verbal_ts.method import Model
-from icml25.papers.verbal_ts.own_data import SeriesGenerator, build
+from icml25.papers.verbal_ts.api import SeriesGenerator, build
 
 
 class Example(NamedTuple):
@@ -31,9 +32,9 @@ def example(results: Results) -> Example:
         for name, value in arrays.items()
         if name.startswith("weights.")
     }
-    known, count = arrays["vocabulary"].tolist(), len(synthetic.VARIABLES)
-    settings: dict[str, Any] = {"shape": (count, synthetic.LENGTH), "patches": PATCHES["generated"]}
-    settings |= {"mean": [0] * count, "scale": [1] * count, "encoder": None, "vocabulary": known}
+    known = arrays["vocabulary"].tolist()
+    settings: dict[str, Any] = {"shape": (synth_u.LENGTH,), "patches": PATCHES[SYNTH_U]}
+    settings |= {"mean": [0], "scale": [1], "encoder": None, "vocabulary": known}
     model = build(settings).eval().requires_grad_(False)
     model.load_state_dict(state)
     return Example(SeriesGenerator(settings, state), model, known)

@@ -1,49 +1,47 @@
 """The trials: training the judge, and training and scoring one generator."""
 
+from collections.abc import Callable
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from icml25.data.pretrained import revision
 from icml25.harness import machine
 from icml25.harness.sharing import shared
 from icml25.harness.trials import Outcome, Trial
 from icml25.nn.seeding import seeded
-from icml25.papers.verbal_ts import corpora, evaluator, readers, synthetic, training
+from icml25.papers.verbal_ts import evaluator, readers, synth_u, training
 from icml25.papers.verbal_ts.baselines import Attributes, Pooled, Unconditional
-from icml25.papers.verbal_ts.corpora import TEST, TRAIN, Pairs
-from icml25.papers.verbal_ts.estimator import Sizes
+from icml25.papers.verbal_ts.captions import REWORDINGS
+from icml25.papers.verbal_ts.data import STOCKS, SYNTH_U, TEST, TRAIN, Pairs, files, load
+from icml25.papers.verbal_ts.estimator import Config
 from icml25.papers.verbal_ts.method import Model, MultiFocal
-from icml25.papers.verbal_ts.readers import Texts
+from icml25.papers.verbal_ts.readers import Captions, Texts
 
-NONE, ATTRIBUTES, POOLED = "no condition", "attributes", "pooled text"
-VERBAL, ONE_SIZE, WORDS = "VerbalTS", "one patch size", "learned words"
-PATCHES = {"generated": (4, 8), "stocks": (2, 4)}
+NONE, ATTRIBUTES, VERBAL, WORDS = "no condition", "attributes", "VerbalTS", "learned words"
+PATCHES = {SYNTH_U: (4, 12, 36), STOCKS: (2, 4)}  # the first are the authors'
+CANDIDATES = {SYNTH_U: 256, STOCKS: 10}  # for the judge's own test
 LEARNED = "learned"  # in place of a pretrained encoder's name
-SHOWN, REPEATS = 4, 6  # test captions of seed 0 that are kept for the figures, and samples of each
+SHOWN = 4  # test captions of seed 0 that are kept for the figures
 
 
 @lru_cache(4)
-def read(data: str, count: int, encoder: str) -> dict[str, Texts]:
+def read(data: str, train: int, test: int, encoder: str) -> dict[str, Captions]:
     """The captions of each part, as tokens on the trial's device."""
-    parts, device = corpora.load(data, count), machine.device()
+    parts, device = load(data, train, test), machine.device()
     known = readers.vocabulary(parts[TRAIN].captions)
-    return {
-        name: (
-            readers.spell(part.captions, known)
-            if encoder == LEARNED
-            else readers.embed(part.captions, encoder, device)
-        ).to(device)
-        for name, part in parts.items()
-    }
+    name = None if encoder == LEARNED else encoder
+    return {key: readers.read(part.captions, name, known, device) for key, part in parts.items()}
 
 
-def forms(part: Pairs) -> Texts:
-    """What a form would say of each example: the trends and the seasons."""
+def forms(part: Pairs) -> Captions:
+    """What a form would say of each example: its primary attributes."""
     assert part.plans is not None
-    tokens = torch.tensor(part.plans[..., :2]).flatten(1)
-    return Texts(tokens, tokens < 0).to(machine.device())
+    tokens = torch.tensor(part.plans[:, : synth_u.PRIMARY], device=machine.device())
+    return Captions(Texts(tokens, tokens < 0), torch.arange(len(tokens), device=tokens.device))
 
 
 def _series(part: Pairs) -> Tensor:
@@ -54,101 +52,115 @@ def _weights(network: nn.Module, kind: type) -> dict[str, np.ndarray]:
     return {name: value.cpu().numpy().astype(kind) for name, value in network.state_dict().items()}
 
 
-def _obeyed(series: Tensor, part: Pairs, name: str) -> dict[str, float]:
-    """The percentage of checks that pass, in all and for each property."""
+def obeyed(series: Tensor, part: Pairs, name: str) -> dict[str, float]:
+    """In percent: the plans that are followed in each part, and the requested shapelets drawn."""
     if part.plans is None:
         return {}
-    passed = 100 * (synthetic.check(series.cpu().numpy()) == part.plans).mean((0, 1))
-    each = zip(synthetic.PROPERTIES, passed, strict=True)
-    return {name: passed.mean(), **{f"{name}: {what}": share for what, share in each}}
+    passed = synth_u.check(series[:, 0].cpu().numpy()) == part.plans
+    shares = {
+        "trend": passed[:, :2].all(1).mean(),
+        "season": passed[:, 2].mean(),
+        "fast wave": passed[:, 3].mean(),
+        "shapelets": passed[:, 4:][part.plans[:, 4:] > 0].mean(),
+        "all": passed.all(1).mean(),
+    }
+    return {f"{name}: {what}": 100 * share for what, share in shares.items()}
 
 
-def judging(data: str, count: int, encoder: str, judge_steps: int, seed: int) -> Outcome:
+def judging(judge_steps: int, seed: int, **corpus: Any) -> Outcome:
     """Shared: the weights of the contrastive model."""
-    series, texts = _series(corpora.load(data, count)[TRAIN]), read(data, count, encoder)[TRAIN]
+    series, captions = _series(_parts(**corpus)[TRAIN]), read(**corpus)[TRAIN]
     with seeded(seed):
-        judge = evaluator.Evaluator(series, texts).to(series.device)
-    evaluator.train(judge, series, texts, judge_steps, seed)
+        judge = evaluator.Evaluator(series.shape[1], captions.texts).to(series.device)
+    evaluator.train(judge, series, captions, judge_steps, seed)
     return Outcome({}, _weights(judge, np.float32))
 
 
-def score(
-    made: Tensor, data: str, count: int, encoder: str, judge_steps: int, seed: int
-) -> dict[str, float]:
+def _parts(data: str, train: int, test: int, encoder: str) -> dict[str, Pairs]:
+    return load(data, train, test)
+
+
+def scorer(judge_steps: int, seed: int, **corpus: Any) -> Callable[[Tensor], dict[str, float]]:
     """The judge's opinion of one series for each test caption."""
-    settings = {"data": data, "count": count, "encoder": encoder, "judge_steps": judge_steps}
-    weights = shared(Trial(judging, settings, seed, corpora.files(data))).arrays
-    series, texts = _series(corpora.load(data, count)[TRAIN]), read(data, count, encoder)
-    judge = evaluator.Evaluator(series, texts[TRAIN]).to(series.device).eval()
+    work = Trial(judging, corpus | {"judge_steps": judge_steps}, seed, files(corpus["data"]))
+    weights = shared(work).arrays
+    series, captions = _series(_parts(**corpus)[TRAIN]), read(**corpus)
+    judge = evaluator.Evaluator(series.shape[1], captions[TRAIN].texts).to(series.device).eval()
     judge.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
-    pairs, real = (
-        evaluator.codes(judge, made, texts[TEST]),
-        evaluator.codes(judge, series, texts[TRAIN]),
-    )
-    return evaluator.metrics(pairs, real) | {"retrieval": evaluator.retrieval(pairs)}
+    real = evaluator.codes(judge, series, captions[TRAIN])
+
+    def score(made: Tensor) -> dict[str, float]:
+        pairs = evaluator.codes(judge, made, captions[TEST])
+        found = evaluator.retrieval(pairs, CANDIDATES[corpus["data"]])
+        return evaluator.metrics(pairs, real) | {"retrieval": found}
+
+    return score
 
 
-def truth(data: str, count: int, encoder: str, judge_steps: int, seed: int) -> Outcome:
+def truth(judge_steps: int, seed: int, **corpus: Any) -> Outcome:
     """The true test series, scored as if generated. This tests the judge and the rules."""
-    parts = corpora.load(data, count)
-    metrics = score(_series(parts[TEST]), data, count, encoder, judge_steps, seed)
-    for name, part in list(parts.items())[1:]:
-        metrics |= _obeyed(_series(part), part, name)
-    rows = _shown(parts[TEST])
-    examples = {
-        "series": parts[TEST].series[rows],
-        "captions": np.array(parts[TEST].captions)[rows],
-    }
-    return Outcome(metrics, examples if seed == 0 else {})
+    part = _parts(**corpus)[TEST]
+    metrics = scorer(judge_steps, seed, **corpus)(_series(part)) | obeyed(_series(part), part, TEST)
+    rows = _shown(part)
+    examples = {"series": part.series[rows], "captions": np.array(part.captions)[rows]}
+    encoder = corpus["encoder"]
+    used = {"revision": "none" if encoder == LEARNED else revision(encoder)}
+    return Outcome(metrics | used, examples if seed == 0 else {})
 
 
 def _shown(part: Pairs) -> np.ndarray:
-    return 3 * np.arange(SHOWN) % len(part.captions)  # a stock's three captions lie together
+    if part.plans is None:
+        return 3 * np.arange(SHOWN)  # a stock's three captions lie together
+    return np.flatnonzero(part.plans[:, 4:].any(1))[:SHOWN]  # the first with a shapelet
 
 
-def build(arm: str, sizes: Sizes, texts: Texts) -> Model:
+def build(arm: str, config: Config, texts: Texts) -> Model:
     """An untrained model of one arm, for these training texts."""
     if arm == NONE:
-        return Model(sizes, Unconditional(sizes.width))
+        return Model(config, Unconditional(config.width))
     if arm == ATTRIBUTES:
-        return Model(sizes, Pooled(Attributes(texts.tokens.shape[1], 3, sizes.width), sizes.width))
-    reader = readers.reader(texts, sizes.width)
-    if arm == POOLED:
-        return Model(sizes, Pooled(reader, sizes.width))
-    if arm == ONE_SIZE:
-        sizes = sizes._replace(patches=sizes.patches[:1])
-    return Model(sizes, MultiFocal(reader, sizes.width, sizes))
+        table = Attributes(synth_u.PRIMARY, max(synth_u.CHOICES), config.width)
+        return Model(config, Pooled(table, config.width))
+    return Model(config, MultiFocal(readers.reader(texts, config.width), config.width, config))
 
 
 def generator(
-    data: str, count: int, encoder: str, judge_steps: int, arm: str, steps: int, seed: int
+    arm: str, steps: int, samples: int, judge_steps: int, seed: int, **corpus: Any
 ) -> Outcome:
-    """Train one arm, and then draw one series for every caption that it has not seen."""
-    parts = corpora.load(data, count)
+    """Train one arm, and draw `samples` series by DDIM for each test caption.
+
+    As in the authors' code, their median at each time is scored. So is the first of them alone.
+    """
+    parts = _parts(**corpus)
     if arm == ATTRIBUTES:
-        asked = {name: forms(part) for name, part in parts.items()}
+        asked = {name: forms(parts[name]) for name in (TRAIN, TEST)}
     else:
-        asked = read(data, count, LEARNED if arm == WORDS else encoder)
+        asked = read(**corpus | ({"encoder": LEARNED} if arm == WORDS else {}))
     series = _series(parts[TRAIN])
     with seeded(seed):
-        model = build(arm, Sizes(series.shape[1], PATCHES[data]), asked[TRAIN]).to(series.device)
+        config = Config(series.shape[1], PATCHES[corpus["data"]])
+        model = build(arm, config, asked[TRAIN].texts).to(series.device)
     losses = training.train(model, series, asked[TRAIN], steps, seed)
+    draws = np.random.default_rng(seed)
 
     @torch.no_grad()
-    def draw(texts: Texts) -> Tensor:
-        return model.sample(model.processor(texts), series.shape[-1], seed)[-1]
+    def draw(captions: Captions) -> Tensor:
+        batches = model.processor(captions.texts)[captions.index].split(training.BATCH)
+        seeds = draws.integers(2**32, size=len(batches)).tolist()
+        pairs = zip(batches, seeds, strict=True)
+        return torch.cat([model.sample(c, series.shape[-1], s, "ddim")[-1] for c, s in pairs])
 
-    made = {name: draw(texts) for name, texts in asked.items() if name != TRAIN}
-    metrics = score(made[TEST], data, count, encoder, judge_steps, seed)
-    for name, drawn in made.items():
-        metrics |= _obeyed(drawn, parts[name], name)
-    metrics["parameters"] = sum(weight.numel() for weight in model.parameters())
+    made = torch.stack([draw(asked[TEST]) for _ in range(samples)])
+    score = scorer(judge_steps, seed, **corpus)
+    metrics = score(made.median(dim=0).values) | obeyed(made[0], parts[TEST], TEST)
+    metrics |= {f"single: {name}": value for name, value in score(made[0]).items()}
+    for way in REWORDINGS:
+        metrics |= obeyed(draw(asked[way]), parts[way], way) if way in asked else {}
     metrics["loss"] = losses[-max(1, steps // 10) :].mean()
 
     arrays = {}
     if seed == 0:
-        samples = draw(asked[TEST].rows(_shown(parts[TEST]).repeat(REPEATS)))
-        arrays["samples"] = samples.unflatten(0, (SHOWN, REPEATS)).half().cpu().numpy()
+        arrays["samples"] = made[:, _shown(parts[TEST])].transpose(0, 1).half().cpu().numpy()
     if seed == 0 and arm == WORDS:  # the chapter's live model, which needs no download
         arrays |= {f"weights.{name}": value for name, value in _weights(model, np.float16).items()}
         arrays["vocabulary"] = np.array(readers.vocabulary(parts[TRAIN].captions))

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from icml25.papers.verbal_ts.diffusion import STAGES, STEPS, Schedule, stage_width
-from icml25.papers.verbal_ts.estimator import Estimator, Sizes
+from icml25.papers.verbal_ts.estimator import Estimator, Config
 from icml25.papers.verbal_ts.readers import Texts
 
 SAMPLERS = ("ddpm", "ddim")
@@ -33,11 +33,11 @@ class Focus(nn.Module):
 class MultiFocal(nn.Module):
     """The text processor: a query for each variable, each patch size and each stage."""
 
-    def __init__(self, reader: nn.Module, width: int, sizes: Sizes, stages: int = STAGES) -> None:
+    def __init__(self, reader: nn.Module, width: int, config: Config, stages: int = STAGES) -> None:
         super().__init__()
-        self.reader, self.out = reader, nn.Linear(width, sizes.width)
-        counts = sizes.variables, len(sizes.patches), stages
-        self.foci = nn.ModuleList(Focus(n, width, sizes.heads, sizes.hidden) for n in counts)
+        self.reader, self.out = reader, nn.Linear(width, config.width)
+        counts = config.variables, len(config.patches), stages
+        self.foci = nn.ModuleList(Focus(n, width, config.heads, config.hidden) for n in counts)
 
     def forward(self, texts: Texts) -> Tensor:
         """The conditions, as [caption, stage, variable, size, width]."""
@@ -49,47 +49,43 @@ class MultiFocal(nn.Module):
 class Model(nn.Module):
     """A noise estimator, and the processor that turns what is asked for into its conditions."""
 
-    def __init__(self, sizes: Sizes, processor: nn.Module) -> None:
+    def __init__(self, config: Config, processor: nn.Module) -> None:
         super().__init__()
-        self.estimator, self.processor, self.schedule = Estimator(sizes), processor, Schedule()
+        self.estimator, self.processor, self.schedule = Estimator(config), processor, Schedule()
 
-    def guess(self, x: Tensor, t: Tensor, conditions: Tensor) -> Tensor:
+    def predict_noise(self, x: Tensor, t: Tensor, conditions: Tensor) -> Tensor:
         """The noise in x, by the condition for each example's stage."""
-        sizes = self.estimator.sizes
-        every = conditions.expand(-1, STAGES, sizes.variables, len(sizes.patches), -1)
-        own, kept = (
-            every[torch.arange(len(x), device=x.device), t // stage_width()],
-            self.schedule.kept[t],
-        )
-        # v-prediction (Salimans and Ho, 2022): late on, x is nearly all noise, and the network
-        # need only correct that first guess.
-        return (1 - kept).sqrt() * x + kept.sqrt() * self.estimator(x, t, own)
+        config, alpha_bar = self.estimator.config, self.schedule.alpha_bar[t]
+        every = conditions.expand(-1, STAGES, config.variables, len(config.patches), -1)
+        condition = every[torch.arange(len(x), device=x.device), t // stage_width()]
+        v = self.estimator(x, t, condition)  # v-prediction (Salimans and Ho, 2022)
+        return (1 - alpha_bar).sqrt() * x + alpha_bar.sqrt() * v
 
     def loss(
-        self, series: Tensor, texts: Texts, t: Tensor, noise: Tensor, known: Tensor | float = 1
+        self, x_0: Tensor, texts: Texts, t: Tensor, eps: Tensor, known: Tensor | float = 1
     ) -> Tensor:
-        """The squared error in the guessed noise, weighted into the loss of v-prediction.
+        """The squared error in the predicted noise, weighted into the loss of v-prediction.
 
         `known` is 0 where a value only fills a gap.
         """
-        noisy = self.schedule.noised(series, t, noise)
-        error = self.guess(noisy, t, self.processor(texts)) - noise
-        return (known * error.square() / self.schedule.kept[t]).mean()
+        x_t = self.schedule.add_noise(x_0, t, eps)
+        eps_pred = self.predict_noise(x_t, t, self.processor(texts))
+        return (known * (eps_pred - eps).square() / self.schedule.alpha_bar[t]).mean()
 
     @torch.no_grad()
     def sample(self, conditions: Tensor, length: int, seed: int, sampler: str = "ddpm") -> Tensor:
         """[step, example, variable, time]: the whole path from pure noise to the series."""
         rng = torch.Generator().manual_seed(seed)
-        shape = STEPS + 1, len(conditions), self.estimator.sizes.variables, length
-        x, *fresh = torch.randn(shape, generator=rng).to(conditions.device)
+        shape = STEPS + 1, len(conditions), self.estimator.config.variables, length
+        x, *z = torch.randn(shape, generator=rng).to(conditions.device)
         path = [x]
         for step in reversed(range(STEPS)):
             t = torch.full((len(x),), step, device=x.device)
-            guess = self.guess(x, t, conditions)
+            eps_pred = self.predict_noise(x, t, conditions)
             if sampler == "ddim":
-                x = self.schedule.ddim(x, t, guess)
+                x = self.schedule.ddim(x, t, eps_pred)
             else:
-                x = self.schedule.ddpm(x, t, guess, fresh[step])
+                x = self.schedule.ddpm(x, t, eps_pred, z[step])
             path.append(x)
         return torch.stack(path)
 

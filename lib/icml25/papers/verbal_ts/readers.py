@@ -13,7 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 from icml25.data.arrays import require_memory
 from icml25.data.pretrained import loading
 from icml25.errors import InputError
-from icml25.papers.verbal_ts.estimator import attention_layer, waves
+from icml25.papers.verbal_ts.estimator import attention_layer, sinusoidal
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 MAX_TOKENS = 512
@@ -37,6 +37,26 @@ class Texts(NamedTuple):
     def to(self, device: Any) -> "Texts":
         """The same, on a device."""
         return Texts(self.tokens.to(device), self.padding.to(device))
+
+
+class Captions(NamedTuple):
+    """The captions of many examples. Each distinct text is held once, in the row `index` names."""
+
+    texts: Texts
+    index: Tensor
+
+    def of(self, examples: Any) -> Texts:
+        """The texts of some of the examples."""
+        return self.texts.rows(self.index[examples])
+
+
+def read(
+    captions: Sequence[str], encoder: str | None, known: Sequence[str], device: str
+) -> Captions:
+    """The captions as a pretrained `encoder`'s states, or with None as `known` words' numbers."""
+    rows = {text: row for row, text in enumerate(dict.fromkeys(captions))}
+    texts = embed(list(rows), encoder, device) if encoder else spell(list(rows), known)
+    return Captions(texts.to(device), torch.tensor([rows[c] for c in captions], device=device))
 
 
 def words(caption: str) -> list[str]:
@@ -89,7 +109,7 @@ class Words(nn.Module):
 
     def forward(self, texts: Texts) -> Tensor:
         x = self.word(texts.tokens[..., 0]) + self.sentence(texts.tokens[..., 1])
-        x = x + waves(x.shape[1], x.shape[2], x.device) / 2
+        x = x + sinusoidal(x.shape[1], x.shape[2], x.device) / 2
         return self.context(x, src_key_padding_mask=texts.padding)
 
 

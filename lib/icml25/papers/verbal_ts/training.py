@@ -10,15 +10,14 @@ from icml25.nn import schedules
 from icml25.nn.progress import track
 from icml25.papers.verbal_ts.diffusion import STEPS
 from icml25.papers.verbal_ts.method import Model
-from icml25.papers.verbal_ts.muon import Muon
-from icml25.papers.verbal_ts.readers import Texts
+from icml25.papers.verbal_ts.readers import Captions
 
-BATCH, RATE = 64, 6e-3
+BATCH, LR = 64, 6e-3
 
 
 @torch.enable_grad()
 def minimise(
-    model: nn.Module, loss: Callable[[], Tensor], steps: int, rate: float, progress: bool = False
+    model: nn.Module, loss: Callable[[], Tensor], steps: int, lr: float, progress: bool = False
 ) -> np.ndarray:
     """Muon for the layers' matrices, and Adam for the rest. Returns each step's loss.
 
@@ -28,16 +27,19 @@ def minimise(
     own = (weight for layer in layers for weight in layer.parameters(recurse=False))
     matrices = dict.fromkeys(w for w in own if w.ndim == 2 and min(w.shape) >= 16)
     rest = [weight for weight in model.parameters() if weight not in matrices]
-    muon, adam = Muon(matrices), torch.optim.Adam(rest, betas=(0.9, 0.95), fused=True)
+    optimisers = (
+        torch.optim.Muon(list(matrices), weight_decay=0, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.Adam(rest, betas=(0.9, 0.95), fused=True),
+    )
     model.train()
     losses = []
     for step in track(range(steps), steps, "verbal-ts", progress):
-        schedules.set_rate(adam, now := rate * schedules.triangle(step, steps, rise=steps / 20))
         model.zero_grad()
         (value := loss()).backward()
         nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
-        muon.step(now)
-        adam.step()
+        for optimiser in optimisers:
+            schedules.set_rate(optimiser, lr * schedules.triangle(step, steps, rise=steps / 20))
+            optimiser.step()
         losses.append(value.detach())
     model.eval()
     return torch.stack(losses).cpu().numpy()
@@ -46,22 +48,21 @@ def minimise(
 def train(
     model: Model,
     series: Tensor,
-    texts: Texts,
+    captions: Captions,
     steps: int,
     seed: int,
-    rate: float = RATE,
     *,
     known: Tensor | None = None,
     progress: bool = False,
 ) -> np.ndarray:
-    """Series i is described by text i, counting round again if there are fewer texts."""
+    """Train a generator on series and their captions. `known` is false in a series' gaps."""
     rng = torch.Generator().manual_seed(seed)
 
     def loss() -> Tensor:
         rows, t = (torch.randint(n, (BATCH,), generator=rng) for n in (len(series), STEPS))
-        noise = torch.randn(BATCH, *series.shape[1:], generator=rng)
-        rows, t, noise = (draw.to(series.device) for draw in (rows, t, noise))
+        eps = torch.randn(BATCH, *series.shape[1:], generator=rng)
+        rows, t, eps = (draw.to(series.device) for draw in (rows, t, eps))
         weights = 1 if known is None else known[rows]
-        return model.loss(series[rows], texts.rows(rows % len(texts.tokens)), t, noise, weights)
+        return model.loss(series[rows], captions.of(rows), t, eps, weights)
 
-    return minimise(model, loss, steps, rate, progress)
+    return minimise(model, loss, steps, LR, progress)

@@ -1,4 +1,4 @@
-"""The study's two sets of described series: generated ones, and stock prices."""
+"""The study's two sets of described series: the paper's Synth-U, and stock prices."""
 
 import json
 from functools import lru_cache
@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from icml25.data import registry
-from icml25.papers.verbal_ts import synthetic
+from icml25.papers.verbal_ts import synth_u
 from icml25.papers.verbal_ts.captions import REWORDINGS, describe
 
-TRAIN, TEST, UNSEEN = "train", "test", "unseen"
-DRAWS = 8  # series for each generated training caption
+SYNTH_U, STOCKS = "Synth-U", "stocks"
+TRAIN, TEST = "train", "test"
 STOCK_FILES = {split: f"verbal-ts/truce_stock_{split}.json" for split in (TRAIN, TEST)}
 
 
@@ -25,24 +25,24 @@ class Pairs(NamedTuple):
 
 def files(data: str) -> tuple[str, ...]:
     """The registry's files that a data set needs."""
-    return tuple(STOCK_FILES.values()) if data == "stocks" else ()
+    return tuple(STOCK_FILES.values()) if data == STOCKS else ()
 
 
 @lru_cache(2)
-def load(data: str, count: int) -> dict[str, Pairs]:
-    """The parts of a data set, which are the same for every seed. `count` sizes a generated one."""
-    return stocks() if data == "stocks" else generated(count)
+def load(data: str, train: int, test: int) -> dict[str, Pairs]:
+    """The parts of a data set, which are the same for every seed."""
+    return stocks() if data == STOCKS else generated(train, test)
 
 
-def generated(count: int, seed: int = 0) -> dict[str, Pairs]:
-    """`count` training captions, and tests: like them, of unseen combinations, and reworded."""
-    rng, parts = np.random.default_rng(seed), {}
-    for part in (TRAIN, TEST, UNSEEN, *REWORDINGS):
-        size = count // {TRAIN: 1, TEST: 6, UNSEEN: 12}.get(part, 24)
-        plans = synthetic.draw_plans(size, rng, unseen=part == UNSEEN)
-        captions = [describe(plan, rng, part) for plan in plans]
-        series = synthetic.draw_series(np.tile(plans, (DRAWS if part == TRAIN else 1, 1, 1)), rng)
-        parts[part] = Pairs(series, captions, plans)
+def generated(train: int, test: int) -> dict[str, Pairs]:
+    """Synth-U, with so many series of each primary combination. The test set is also reworded."""
+    rng, parts = np.random.default_rng(0), {}
+    for part, each in ((TRAIN, train), (TEST, test)):
+        plans = synth_u.draw_plans(each, rng)
+        series = synth_u.draw_series(plans, rng)[:, None]
+        parts[part] = Pairs(series, list(map(describe, plans)), plans)
+    for way in REWORDINGS:
+        parts[way] = parts[TEST]._replace(captions=[describe(plan, way) for plan in plans])
     return parts
 
 

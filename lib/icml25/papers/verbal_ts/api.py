@@ -16,7 +16,7 @@ from icml25.errors import InputError, warn
 from icml25.nn.devices import resolve_device
 from icml25.nn.seeding import seeded
 from icml25.papers.verbal_ts import readers, training
-from icml25.papers.verbal_ts.estimator import Sizes
+from icml25.papers.verbal_ts.estimator import Config
 from icml25.papers.verbal_ts.method import SAMPLERS, Model, MultiFocal
 from icml25.papers.verbal_ts.readers import Texts
 
@@ -112,21 +112,22 @@ def fit(
     stack, seen = (x[rows] for x in _filled(values.reshape(len(values), -1, values.shape[-1])))
     mean, scale = (f((0, 2), keepdims=True, where=seen) for f in (stack.mean, stack.std))
     known = [] if encoder else readers.vocabulary(texts)
-    tokens = readers.embed(texts, str(encoder), device) if encoder else readers.spell(texts, known)
+    encoder = str(encoder) if encoder else None
+    described = readers.read(texts, encoder, known, device)
     size = max(2, min(8, values.shape[-1] // 8))  # about eight patches, but none too wide to embed
     settings = {
         "shape": values.shape[1:],
         "patches": (size, 2 * size),
         "mean": mean.ravel().tolist(),
         "scale": scale.ravel().tolist(),
-        "encoder": str(encoder) if encoder else None,
-        "features": tokens.tokens.shape[-1] if encoder else None,
+        "encoder": encoder,
+        "features": described.texts.tokens.shape[-1] if encoder else None,
         "vocabulary": known,
     }
     with seeded(seed):
         model = build(settings).to(device)
     standard = torch.tensor((stack - mean) / np.where(scale > 0, scale, 1)).float()
-    data = standard.to(device), tokens.to(device)
+    data = standard.to(device), described
     training.train(
         model, *data, steps, seed, known=torch.tensor(seen).to(device), progress=progress
     )
@@ -135,13 +136,13 @@ def fit(
 
 def build(settings: Mapping[str, Any]) -> Model:
     """An untrained model with a generator's settings."""
-    sizes = Sizes(len(settings["mean"]), tuple(settings["patches"]))
+    config = Config(len(settings["mean"]), tuple(settings["patches"]))
     reader = (
-        readers.Projection(settings["features"], sizes.width)
+        readers.Projection(settings["features"], config.width)
         if settings["encoder"]
-        else readers.Words(len(settings["vocabulary"]), sizes.width)
+        else readers.Words(len(settings["vocabulary"]), config.width)
     )
-    return Model(sizes, MultiFocal(reader, sizes.width, sizes))
+    return Model(config, MultiFocal(reader, config.width, config))
 
 
 def _series(series: Any) -> np.ndarray:
