@@ -9,11 +9,12 @@ from torch import nn
 from icml25 import InputError, RunError
 from icml25.papers.lora_one import (
     baselines,
+    cola,
+    data,
     experiments,
     layers,
     method,
     precision,
-    tasks,
     theory,
     training,
 )
@@ -116,8 +117,9 @@ def test_directions_without_a_gradient_can_still_learn(true_rank):
 def test_the_randomised_svd_agrees_with_the_exact_one_and_keeps_the_global_generator(monkeypatch):
     torch.manual_seed(0)
     G = torch.randn(200, 160) * 0.9 ** torch.arange(160)
-    exact = torch.matmul(*method.spectral_start(G, 4, 1, generator()))
-    monkeypatch.setattr(method, "EXACT_SVD_UP_TO", 0)
+    with monkeypatch.context() as patch:
+        patch.setattr(method, "EXACT_SVD_UP_TO", 200)
+        exact = torch.matmul(*method.spectral_start(G, 4, 1, generator()))
     state = torch.get_rng_state()
     torch.testing.assert_close(torch.matmul(*method.spectral_start(G, 4, 1, generator())), exact)
     assert torch.equal(state, torch.get_rng_state())
@@ -184,29 +186,45 @@ def test_the_climb_brackets_the_best_step_size(best):
     assert {found - 1, found + 1} & set(experiments.RUNGS) <= set(tried)
 
 
-def test_padding_changes_no_sentence_and_held_out_ones_are_never_trained_on():
-    model, splits = tasks.toy_sentiment()
-    distinct = [([1 + i // 39, 1 + i % 39, *[5] * (i % 4)], i % 2) for i in range(300)]
-    splits = tasks._reserve(splits | {"train": distinct})
-    task = tasks.sentiment(model, splits, 30, 0, "cpu")
-    train, held_out = (
-        {tuple(row[:2].tolist()) for tokens, _ in part for row in tokens}
-        for part in (task.train, task.held_out)
-    )
-    assert (len(task.train), len(train), len(held_out)) == (30, 285, 15)
-    assert not train & held_out
-    ((tokens, _),) = tasks.by_length(distinct[:4], 4, "cpu")
-    torch.testing.assert_close(model(tokens)[0], model(tokens[:1, :2])[0])
+@pytest.fixture
+def toy(monkeypatch):
+    monkeypatch.setattr(precision, "uses_bfloat16", lambda device: False)
+    return data.load("toy")
+
+
+def test_a_batch_in_two_lengths_has_the_loss_and_gradient_of_t5s_own_on_the_whole(toy):
+    sentences, weight = toy.train[:32], toy.model.encoder.block[0].layer[0].SelfAttention.q.weight
+    ours, gradient = cola.accumulate(toy, sentences), weight.grad.clone()
+    toy.model.zero_grad()
+    tokens, answers = toy.batch(sentences)
+    whole = toy.model(tokens, tokens != data.PAD, labels=answers).loss
+    whole.backward()
+    assert ours == pytest.approx(whole.item(), rel=1e-5)
+    torch.testing.assert_close(gradient, weight.grad)
+
+
+def test_the_answer_is_the_likelier_of_the_two_words_sentence_by_sentence(toy):
+    right = []
+    for ids, label in toy.validation:
+        scores = toy.model(torch.tensor([ids]), labels=torch.tensor([toy.answers[0]])).logits[0, 0]
+        right.append(bool(scores[toy.answers[1][0]] > scores[toy.answers[0][0]]) == label)
+    assert cola.frozen("toy").metrics["accuracy"] == pytest.approx(100 * np.mean(right))
+
+
+def test_lora_sb_ends_at_the_least_squares_core_between_its_fixed_factors():
+    problem = theory.draw_problem(200, 8, [1, 0.5], np.random.default_rng(0))
+    U, _, Vh = np.linalg.svd(problem.G)
+    *_, last = theory.descend_between(problem, U[:, :2], Vh[:2], 0.3, 300)
+    core = np.linalg.lstsq(problem.X @ U[:, :2], problem.X @ problem.delta @ Vh[:2].T)[0]
+    np.testing.assert_allclose(last, U[:, :2] @ core @ Vh[:2], atol=1e-9)
 
 
 def test_a_model_that_cannot_be_loaded_is_named(tmp_path):
     with pytest.raises(RunError, match=f"Could not load the model {tmp_path}"):
-        tasks.load_sentiment(str(tmp_path))
+        data.load(str(tmp_path))
 
 
-@pytest.mark.parametrize(
-    "settings", [{"images": "mnist"}, {"text_methods": "LoRA"}, {"encoder": "digits"}]
-)
+@pytest.mark.parametrize("settings", [{"images": "mnist"}, {"text_methods": "LoRA"}, {"model": ""}])
 def test_bad_settings_are_refused(settings):
     with pytest.raises(InputError, match=next(iter(settings))):
         STUDY.plan("quick", settings=settings)

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from icml25.errors import RunError
@@ -28,3 +29,9 @@ def loading(name: str) -> Iterator[Any]:
     finally:
         if shown:
             bars.enable_progress_bar()
+
+
+def revision(name: str) -> str:
+    """The commit of the model's repository that `name` loads, or the name of its folder."""
+    with loading(name) as transformers:
+        return Path(transformers.utils.cached_file(name, "config.json")).parent.name

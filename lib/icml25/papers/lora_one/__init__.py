@@ -4,6 +4,6 @@ from icml25.extras import needs_models
 
 with needs_models("lora-one"):
     from icml25.papers.lora_one.adapter import Adapter
-    from icml25.papers.lora_one.own_data import lora_one
+    from icml25.papers.lora_one.api import lora_one
 
 __all__ = ["Adapter", "lora_one"]

@@ -1,9 +1,8 @@
-"""The trials: three on the one-layer models, and fine-tuning with a tuned step size."""
+"""The trials: four on the one-layer models, and our own fine-tuning on images."""
 
 import copy
 import math
 from collections.abc import Callable, Mapping
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,9 +12,8 @@ from icml25.data import images
 from icml25.harness import machine
 from icml25.harness.sharing import shared
 from icml25.harness.trials import Outcome, Trial
-from icml25.nn.precision import uses_bfloat16
-from icml25.papers.lora_one import layers, method, precision, tasks, theory, training
-from icml25.papers.lora_one.tasks import Task
+from icml25.papers.lora_one import clothes, method, theory, training
+from icml25.papers.lora_one.clothes import Task
 from icml25.papers.lora_one.training import SEARCHED, cross_entropy, score
 
 SIZES = (1e-2, 1e-4, 1e-6, 1e-8)  # of LoRA's random start
@@ -26,7 +24,6 @@ STEP = 0.5  # ‖Δ‖ is 1 and ‖Σ‖ about 1.5, so descent is stable up to a
 
 TUNING_SEED = 10_000  # above every seed that is judged
 RUNGS = range(-12, -1)  # a step size is 10^(rung / 2)
-FIRST_RUNG = {"LoRA+": -8, "PiSSA": -8, "LoRA-GA": -7, "full": -8}  # for text; otherwise -6
 
 
 def alignment(seed: int) -> Outcome:
@@ -72,62 +69,53 @@ def conditioning(relu: bool, seed: int) -> Outcome:
     return Outcome(steps)
 
 
-def files(task: str) -> tuple[str, ...]:
-    """The registry's files behind a task: an image set, `toy`, or the name of a text encoder."""
-    if task in images.CLASSES:
-        return images.files(task)
-    return () if task == "toy" else tuple(tasks.SST2.values())
+def rival_starts(seed: int) -> Outcome:
+    """Figure 4: descent on the linear model from three starts that are cut from the same G."""
+    r, steps = 4, 1000
+    problem = theory.draw_problem(256, 32, [1, 0.8, 0.6, 0.4], np.random.default_rng(seed))
+    U, _, Vh = np.linalg.svd(problem.G)
+    one = theory.descend(problem, theory.spectral_start(problem, r), 0.2, steps)
+    # LoRA-GA takes its start out of W, so its product must make that up as well as Δ.
+    A, B = (method.S**-0.5 * len(U) ** 0.25 * part for part in (-U[:, :r], Vh[r : 2 * r]))
+    offset = theory.Problem(problem.X, problem.W - A @ B, problem.delta + A @ B)
+    updates = {
+        "LoRA-One": (a @ b for a, b in one),
+        "LoRA-GA": (a @ b - A @ B for a, b in theory.descend(offset, (A, B), 0.2, steps)),
+        "LoRA-SB": theory.descend_between(problem, U[:, :r], Vh[:r], 0.2, steps),
+    }
+    size = np.linalg.norm(problem.delta)
+    errors = {
+        name: np.array([np.linalg.norm(update - problem.delta) / size for update in path])
+        for name, path in updates.items()
+    }
+    curves = {name: curve[::10].astype(np.float32) for name, curve in errors.items()}
+    return Outcome({name: curve[-1] for name, curve in errors.items()}, curves)
 
 
 def odd_network(task: str, seed: int) -> Outcome:
     """Shared: the weights of the network that knows the odd classes."""
-    model = tasks.pretrain_on_odd(task, 1000 if files(task) else 100, seed, machine.device())
+    steps = 1000 if images.files(task) else 100
+    model = clothes.pretrain_on_odd(task, steps, seed, machine.device())
     return Outcome({}, {name: w.cpu().numpy() for name, w in model.state_dict().items()})
 
 
-def head(task: str) -> Outcome:
-    """Shared: the linear head on the frozen encoder."""
-    model, splits = _encoder(task)
-    return Outcome({}, tasks.fit_head(model, splits["train"], machine.device()))
-
-
-@lru_cache(1)
-def _pretrained(task: str) -> tuple[tasks.Classifier, dict[str, tasks.Sentences]]:
-    return tasks.toy_sentiment() if task == "toy" else tasks.load_sentiment(task)
-
-
-def _encoder(task: str) -> tuple[tasks.Classifier, dict[str, tasks.Sentences]]:
-    model, splits = _pretrained(task)
-    return copy.deepcopy(model).to(machine.device()), splits
-
-
 def _load(task: str, steps: int, seed: int) -> Task:
-    def tensors(work: Trial) -> dict[str, torch.Tensor]:
-        return {name: torch.tensor(array) for name, array in shared(work).arrays.items()}
-
-    device = machine.device()
-    if task in images.CLASSES:
-        weights = tensors(Trial(odd_network, {"task": task}, seed, files(task)))
-        network = tasks.two_layers(weights["0.weight"].shape[1]).to(device)
-        network.load_state_dict(weights)
-        return tasks.even_classes(network, task, steps, seed, device)
-    model, splits = _encoder(task)
-    model.head.load_state_dict(tensors(Trial(head, {"task": task}, data=files(task))))
-    return tasks.sentiment(model, splits, steps, seed, device)
+    arrays = shared(Trial(odd_network, {"task": task}, seed, images.files(task))).arrays
+    network = clothes.two_layers(arrays["0.weight"].shape[1]).to(machine.device())
+    network.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
+    return clothes.even_classes(network, task, steps, seed, machine.device())
 
 
-def _start(job: Task, name: str, seed: int) -> tuple[Mapping[str, Any], Mapping[str, Any], dict]:
-    """The adapters, the first gradients, and what the line search found if there is one."""
+def _start(job: Task, name: str, seed: int) -> tuple[Mapping[str, Any], dict]:
+    """The adapters, and what the line search found if there is one."""
     first = job.train[: job.gradient_batches]
     gradients = method.first_gradients(job.model, job.targets, first, cross_entropy)
     frozen = method.mean_loss(job.model, job.held_out, cross_entropy) if name == SEARCHED else None
     adapted = training.start(name, job.model, gradients, job.rank, seed)
-    if isinstance(job.model, tasks.Classifier) and uses_bfloat16(machine.device()):
-        precision.round_frozen(job.model, adapted)
     if frozen is None:
-        return adapted, gradients, {}
+        return adapted, {}
     s, losses = method.line_search(job.model, adapted, method.S, job.held_out, cross_entropy)
-    return adapted, gradients, {"s": s, "frozen": frozen, "losses": np.array(losses)}
+    return adapted, {"s": s, "frozen": frozen, "losses": np.array(losses)}
 
 
 def climb(loss_at: Callable[[int], float], first: int) -> dict[int, float]:
@@ -151,51 +139,32 @@ def sweep(task: str, name: str, steps: int) -> Outcome:
         list(training.fine_tune(name, model, adapted, job.train, 10 ** (rung / 2)))
         return float(np.nan_to_num(score(model, job.dev)[0], nan=math.inf, posinf=math.inf))
 
-    tried = climb(loss_at, -4 if task in images.CLASSES else FIRST_RUNG.get(name, -6))
+    tried = climb(loss_at, -4)
     rates, losses = 10 ** (np.array(list(tried)) / 2), np.array(list(tried.values()))
     return Outcome({"rate": rates[losses.argmin()]}, {"rates": rates, "losses": losses})
 
 
 def tuning(task: str, name: str, steps: int) -> Outcome:
     """A method's sweep, as a trial of the study, so that the record keeps it."""
-    return shared(Trial(sweep, {"task": task, "name": name, "steps": steps}, data=files(task)))
-
-
-def frozen(task: str) -> Outcome:
-    """The text model before any fine-tuning."""
-    job = _load(task, 1, 0)
-    return Outcome(dict(zip(("loss", "accuracy"), score(job.model, job.test), strict=True)))
+    arm = {"task": task, "name": name, "steps": steps}
+    return shared(Trial(sweep, arm, data=images.files(task)))
 
 
 def fine_tuning(task: str, name: str, steps: int, seed: int) -> Outcome:
     """One method at its tuned step size. For a seed, every method sees the same batches."""
     rate = tuning(task, name, steps).metrics["rate"]
     job = _load(task, steps, seed)
-    adapted, gradients, search = _start(job, name, seed)
+    adapted, search = _start(job, name, seed)
     metrics, arrays = {"rate": rate}, {}
     if search:
         loss, accuracy = score(job.model, job.test)
         metrics |= {"s": search["s"], "start_loss": loss, "start_accuracy": accuracy}
         arrays["search"] = search["losses"] - search["frozen"]
 
-    # Only the image network is cheap enough to test as it goes.
-    marks = set(np.geomspace(1, steps, 12).round()) if task in images.CLASSES else set()
-    curve = [(0, score(job.model, job.test)[0])] if marks else []
+    marks = set(np.geomspace(1, steps, 12).round())
+    curve = [(0, score(job.model, job.test)[0])]
     for t, _ in enumerate(training.fine_tune(name, job.model, adapted, job.train, rate), start=1):
         if t in marks:
             curve.append((t, score(job.model, job.test)[0]))
     metrics["loss"], metrics["accuracy"] = score(job.model, job.test)
-    if curve:
-        arrays["curve"] = np.array(curve, dtype=np.float32)
-    elif name == "LoRA":
-        arrays["inside"] = np.array(
-            [_inside(layers.update(adapted[n]), G) for n, G in gradients.items()]
-        )
-    return Outcome(metrics, arrays)
-
-
-def _inside(update: torch.Tensor, G: torch.Tensor) -> list[list[float]]:
-    """[input or output side; found or by chance]: the squared norm's share in G's top 8 space."""
-    M, g = update.detach().cpu().numpy(), G.cpu().numpy()
-    sides = ((M, theory.top_space(g, 8)), (M.T, theory.top_space(g.T, 8)))
-    return [[1 - theory.share_outside(m, basis) ** 2, 8 / len(m)] for m, basis in sides]
+    return Outcome(metrics, arrays | {"curve": np.array(curve, dtype=np.float32)})

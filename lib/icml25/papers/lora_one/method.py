@@ -15,7 +15,7 @@ Loss = Callable[[nn.Module, Any], Tensor]  # of a model and a batch
 
 RANK, ALPHA, S = 8, 16.0, 128.0  # the authors' settings
 RIDGE = 1e-6
-EXACT_SVD_UP_TO = 1024  # of a matrix's shorter side
+EXACT_SVD_UP_TO = 128  # of a matrix's shorter side
 SHRINKAGES = tuple(2.0**power for power in range(15))  # the values of s in a line search
 
 
@@ -62,7 +62,7 @@ def leading_svd(M: Tensor, rank: int) -> tuple[Tensor, Tensor, Tensor]:
         V = Vh.T
     else:
         with seeded(0, M.device):
-            U, values, V = torch.svd_lowrank(M, q=max(4 * rank, 128), niter=8)
+            U, values, V = torch.svd_lowrank(M, q=max(4 * rank, 32), niter=4)
     padding = (0, rank - len(values))  # a negative one cuts
     U, values, V = (nn.functional.pad(part, padding) for part in (U, values, V))
     return U, values, V

@@ -27,6 +27,7 @@ class Rounded(nn.Module):
         super().__init__()
         self.layer = layer
         layer.base_layer.bfloat16()
+        self.weight = None  # T5 asks for it, to cast its input
 
     def forward(self, x: Tensor) -> Tensor:
         At, Bt = factors(self.layer)

@@ -10,64 +10,68 @@ from icml25.data import images
 from icml25.data.checks import one_of, whole_number
 from icml25.errors import InputError
 from icml25.harness.claims import Claim, Condition, above, below, control, only, within
-from icml25.harness.intervals import Untested, exact, student
+from icml25.harness.intervals import Interval, Untested, exact, student
 from icml25.harness.study import Pins, Profile, Study
 from icml25.harness.trials import Results, Trial
-from icml25.papers.lora_one import experiments
-from icml25.papers.lora_one.experiments import SIZES, files
-from icml25.papers.lora_one.tasks import MINILM
+from icml25.papers.lora_one import cola, data, experiments
+from icml25.papers.lora_one.cola import LR
+from icml25.papers.lora_one.experiments import SIZES
 from icml25.papers.lora_one.training import METHODS, PRECONDITIONED, SEARCHED
+
+SECOND_HAND = {"LoRA": 69.35, "LoRA-GA": 80.57}  # CoLA's accuracy, from another paper's table
+FAST = 1e-3  # the step size of our own arm of plain LoRA
+SINGLE_STEPS = 5  # seeds
 
 
 @dataclass(frozen=True)
 class Settings:
     """What `--set` may change.
 
-    `images` is `fashion` or `digits`. `encoder` is a BERT-like model on Hugging Face, tuned on
-    SST-2, or `toy`. Text runs are costly, so only `text_methods` and the first `text_seeds`
-    seeds have them.
+    `model` is a T5 on Hugging Face, or `toy`. An epoch of CoLA has 268 steps. It is costly, so only
+    `text_methods` and the first `text_seeds` seeds have one. `images` is `fashion` or `digits`.
     """
 
+    model: str = data.T5
+    text_steps: int = 268
+    text_methods: tuple[str, ...] = ("LoRA", "LoRA-GA", "LoRA-One")
+    text_seeds: int = 1
     images: str = "fashion"
     image_steps: int = 200
-    encoder: str = MINILM
-    text_steps: int = 100
-    text_methods: tuple[str, ...] = ("LoRA", "LoRA-GA", "LoRA-One")
-    text_seeds: int = 5
 
     def __post_init__(self) -> None:
-        one_of("images", self.images, tuple(images.CLASSES))
-        if not self.encoder or self.encoder in images.CLASSES:
-            raise InputError(f"encoder must be toy or a text model's name, not {self.encoder!r}.")
-        whole_number("image_steps", self.image_steps, 1, 5000)
-        whole_number("text_steps", self.text_steps, 1, 100_000)
+        if not self.model:
+            raise InputError("model must be toy, or the name of a T5.")
+        whole_number("text_steps", self.text_steps, 1, 268)
         whole_number("text_seeds", self.text_seeds, 1)
         names = {one_of("text method", name, METHODS) for name in self.text_methods}
         if not {"LoRA", "LoRA-One"} <= names:
             raise InputError("text_methods must include LoRA and LoRA-One.")
+        one_of("images", self.images, tuple(images.CLASSES))
+        whole_number("image_steps", self.image_steps, 1, 5000)
 
 
 def trials(settings: Settings, seeds: Sequence[int]) -> Iterator[Trial]:
     """The arms. The costliest come first, so that no worker is left alone at the end."""
-    yield Trial(experiments.frozen, {"task": settings.encoder}, data=files(settings.encoder))
-    for task, steps, names, chosen in (
-        (
-            settings.encoder,
-            settings.text_steps,
-            settings.text_methods,
-            seeds[: settings.text_seeds],
-        ),
-        (settings.images, settings.image_steps, (*METHODS, PRECONDITIONED), seeds),
-    ):
-        arm = {"task": task, "steps": steps}
-        for name in (*names, SEARCHED):
-            yield Trial(experiments.tuning, arm | {"name": name}, data=files(task))
-        for name in (*names, SEARCHED):
-            for seed in chosen:
-                yield Trial(experiments.fine_tuning, arm | {"name": name}, seed, files(task))
+    model, files = {"model": settings.model}, data.files(settings.model)
+    for seed in seeds[: settings.text_seeds]:
+        for name, lr in (*((name, LR) for name in settings.text_methods), ("LoRA", FAST)):
+            arm = {"name": name, "lr": lr, "steps": settings.text_steps}
+            yield Trial(cola.epoch, model | arm, seed, files)
+    for seed in seeds[:SINGLE_STEPS]:
+        yield Trial(cola.single_step, model, seed, files)
+    yield Trial(cola.frozen, model, data=files)
+
+    task, files = (
+        {"task": settings.images, "steps": settings.image_steps},
+        images.files(settings.images),
+    )
+    arms = [task | {"name": name} for name in (*METHODS, PRECONDITIONED, SEARCHED)]
+    yield from (Trial(experiments.tuning, arm, data=files) for arm in arms)
+    yield from (Trial(experiments.fine_tuning, arm, seed, files) for arm in arms for seed in seeds)
     for seed in seeds:
         yield Trial(experiments.alignment, {}, seed)
         yield Trial(experiments.one_step, {}, seed)
+        yield Trial(experiments.rival_starts, {}, seed)
         for relu in (False, True):
             yield Trial(experiments.conditioning, {"relu": relu}, seed)
 
@@ -107,7 +111,7 @@ def _conditioning(results: Results, settings: Settings) -> list[Condition]:
 
 
 def _lower_loss(results: Results, task: str, rival: str) -> Condition:
-    if not files(task):
+    if not images.files(task):
         raise Untested("It needs the real data of the full profile.")
     ours, theirs = (
         results.by_seed("fine_tuning", "loss", task=task, name=n) for n in ("LoRA-One", rival)
@@ -116,26 +120,72 @@ def _lower_loss(results: Results, task: str, rival: str) -> Condition:
 
 
 def _images(results: Results, settings: Settings) -> list[Condition]:
-    accuracy = 100 * results.by_seed("fine_tuning", "accuracy", task=settings.images, name="LoRA")
+    learned = 100 * results.by_seed("fine_tuning", "accuracy", task=settings.images, name="LoRA")
     return [
         *(_lower_loss(results, settings.images, rival) for rival in ("LoRA", "LoRA-GA")),
-        control(above("LoRA learns the five new classes: accuracy, %", student(accuracy), 50)),
+        control(above("LoRA learns the five new classes: accuracy, %", student(learned), 50)),
     ]
 
 
-def _text(results: Results, settings: Settings) -> list[Condition]:
-    gain = (
-        results.by_seed("fine_tuning", "loss", task=settings.encoder, name="LoRA")
-        - results.one("frozen").metrics["loss"]
-    )
+def accuracy(results: Results, name: str, lr: float = LR) -> float:
+    """A method's accuracy on CoLA after its epoch: the mean over its seeds."""
+    return results.by_seed("epoch", "accuracy", name=name, lr=lr).mean()
+
+
+def lead(results: Results, rival: str, lr: float = LR) -> Interval:
+    """LoRA-One's accuracy minus a rival's, paired over the validation sentences."""
+    runs = results.select("epoch", name="LoRA-One"), results.select("epoch", name=rival, lr=lr)
+    ours, theirs = (((r.stack("margins") > 0) == r.stack("truth")).mean(axis=0) for r in runs)
+    return student(100 * (ours - theirs), "sentences")
+
+
+def _lands(results: Results, settings: Settings, name: str) -> Condition:
+    """The control of every claim on CoLA, which the published figures fix to T5-base."""
+    if settings.model != data.T5 or name not in settings.text_methods:
+        raise Untested(f"It needs {name} on T5-base, as in the full profile.")
+    low, high = (round(SECOND_HAND[name] + sign * 3, 2) for sign in (-1, 1))
+    return control(within(f"{name}'s accuracy", exact(accuracy(results, name)), low, high, "%"))
+
+
+def _table_2(results: Results, settings: Settings) -> list[Condition]:
+    controls = [_lands(results, settings, name) for name in SECOND_HAND]
+    return [above("LoRA-One's accuracy minus LoRA's", lead(results, "LoRA"), 0), *controls]
+
+
+def _one_step_matches(results: Results, settings: Settings) -> list[Condition]:
+    lands, step = _lands(results, settings, "LoRA"), results.by_seed("single_step", "accuracy")
+    gap, gain = step - accuracy(results, "LoRA"), step - results.one("frozen").metrics["accuracy"]
     return [
-        _lower_loss(results, settings.encoder, "LoRA"),
-        control(below("Test loss of LoRA minus that of the frozen model", student(gain), 0)),
+        above("The single step's accuracy minus LoRA's", student(gap), -3),
+        above("The same minus the frozen model's", student(gain), 0),
+        lands,
     ]
 
 
-def _is_text(task: str) -> bool:
-    return task not in images.CLASSES
+def _beats_majority(results: Results, settings: Settings) -> list[Condition]:
+    if settings.model == "toy":
+        raise Untested("It needs the real data of the full profile.")
+    gain = results.by_seed("single_step", "accuracy") - results.by_seed("single_step", "majority")
+    return [above("The single step's accuracy minus the majority class's", student(gain), 2)]
+
+
+def _beats_fast_lora(results: Results, settings: Settings) -> list[Condition]:
+    if settings.model == "toy":
+        raise Untested("It needs the real data of the full profile.")
+    gain = lead(results, "LoRA", FAST)
+    return [above("LoRA-One's accuracy minus that of the faster LoRA", gain, 2)]
+
+
+def _figure_4(results: Results, settings: Settings) -> list[Condition]:
+    errors, rivals = results.select("rival_starts").table(), ("LoRA-GA", "LoRA-SB")
+    return [
+        below("LoRA-One's error", student(errors["LoRA-One"]), 1e-3),
+        *(above(f"{name}'s error", student(errors[name]), 1e-2) for name in rivals),
+        *(
+            control(below(f"{name} learns: its error", student(errors[name]), 0.5))
+            for name in rivals
+        ),
+    ]
 
 
 CLAIMS = (
@@ -194,27 +244,7 @@ CLAIMS = (
         unit="nats",
         data="real",
         test=_images,
-        needs=(
-            only(
-                "tuning",
-                "fine_tuning",
-                task=list(images.CLASSES),
-                name=["LoRA", "LoRA-GA", "LoRA-One"],
-            ),
-        ),
-    ),
-    Claim(
-        "LO5",
-        "With MiniLM-L6 on SST-2, LoRA-One ends with a lower test loss than LoRA.",
-        kind="ours",
-        source="Prompted by Table 2, whose clear gains are on CoLA and MRPC",
-        published="T5-base: best on three of five GLUE tasks, and on average",
-        rule="With MiniLM-L6 on SST-2, LoRA-One has a lower test loss than LoRA, each at its own "
-        "tuned step size.",
-        unit="nats",
-        data="real",
-        test=_text,
-        needs=("frozen", only("tuning", "fine_tuning", task=_is_text, name=["LoRA", "LoRA-One"])),
+        needs=(only("tuning", "fine_tuning", name=["LoRA", "LoRA-GA", "LoRA-One"]),),
     ),
     Claim(
         "LO6",
@@ -224,11 +254,69 @@ CLAIMS = (
         match="order",
         source="Table 2",
         published="LoRA-One gains clearly on CoLA; we have not seen the table's cells",
-        rule="Each trains at rank 8 for one epoch. Control: LoRA and LoRA-GA land within 3 points "
-        "of 69.35% and 80.57%, which are second-hand.",
+        rule="Each trains at rank 8 for one epoch, at the authors' rate of 1e-4, and is scored "
+        "on GLUE's validation set. The interval is over its sentences, and leaves out the chance in "
+        "training. Control: LoRA and LoRA-GA land within 3 points of 69.35% and 80.57%, which are "
+        "second-hand.",
         unit="points",
         data="real",
-        test=None,
+        test=_table_2,
+        needs=(only("epoch", lr=LR),),
+    ),
+    Claim(
+        "LO7",
+        "With T5-base on CoLA, one rank-8 step from 8 examples beats the frozen model, and comes "
+        "within 3 points of an epoch of LoRA.",
+        kind="result",
+        match="order",
+        source="Table 2, top rows",
+        published="One low-rank step matches LoRA on CoLA",
+        rule="The step's length is chosen on 128 other training sentences. The interval is over "
+        "five draws of the 8. The margin of 3 points is ours. Control: LoRA lands within 3 points of 69.35%.",
+        unit="points",
+        data="real",
+        test=_one_step_matches,
+        needs=("frozen", "single_step", only("epoch", name="LoRA", lr=LR)),
+    ),
+    Claim(
+        "LO8",
+        "On CoLA, that single step is over 2 points more accurate than always answering "
+        "“acceptable”.",
+        kind="ours",
+        source="Prompted by Table 2",
+        published=None,
+        rule="The step of LO7, against the commoner class of the validation set.",
+        unit="points",
+        data="real",
+        test=_beats_majority,
+        needs=("single_step",),
+    ),
+    Claim(
+        "LO9",
+        "On CoLA, LoRA-One is over 2 points more accurate than LoRA at ten times the step size.",
+        kind="ours",
+        source="Prompted by Table 2",
+        published=None,
+        rule="As LO6, but LoRA's step size is 1e-3. It is the only other one that we try.",
+        unit="points",
+        data="real",
+        test=_beats_fast_lora,
+        needs=(only("epoch", name="LoRA-One"), only("epoch", lr=FAST)),
+    ),
+    Claim(
+        "LO10",
+        "In the linear model, descent from LoRA-One's start brings the relative error under 0.001, "
+        "while LoRA-GA and LoRA-SB stay over 0.01.",
+        kind="result",
+        match="order",
+        source="Figure 4",
+        published="LoRA-GA and LoRA-SB fail to find the global minimum",
+        rule="1,000 steps of gradient descent at r = r* = 4. The sizes and thresholds are ours. "
+        "Control: both rivals at least halve the error.",
+        unit="relative error",
+        data="synthetic",
+        test=_figure_4,
+        needs=("rival_starts",),
     ),
 )
 
@@ -236,10 +324,10 @@ STUDY = Study(
     title="LoRA-One: One-Step Full Gradient Could Suffice for Fine-Tuning Large Language Models, "
     "Provably and Efficiently",
     profiles={
-        "quick": Profile(Settings("digits", 10, "toy", 4, text_seeds=1), seeds=3),
+        "quick": Profile(Settings("toy", 3, images="digits", image_steps=10), seeds=3),
         "full": Profile(Settings(), seeds=20),
     },
     trials=trials,
     claims=CLAIMS,
-    pins=Pins({"task": {**images.STAND_IN, MINILM: "toy"}, "steps": 3}),
+    pins=Pins({"task": images.STAND_IN, "model": "toy", "steps": 3}),
 )

@@ -91,6 +91,16 @@ def descend(
         yield A, B
 
 
+def descend_between(
+    problem: Problem, A: np.ndarray, B: np.ndarray, step: float, steps: int
+) -> Iterator[np.ndarray]:
+    """LoRA-SB: the updates A R B, where only R [r, r] is trained, from G's part between A and B."""
+    R = A.T @ problem.G @ B.T
+    for _ in range(steps + 1):
+        yield A @ R @ B
+        R = R + step * A.T @ problem.descent(A @ R @ B) @ B.T
+
+
 def top_space(M: np.ndarray, rank: int) -> np.ndarray:
     """M's first `rank` left singular vectors, as columns."""
     return np.linalg.svd(M, full_matrices=False)[0][:, :rank]

@@ -1,4 +1,4 @@
-"""Starting each method on a task, and the one training loop that they all share."""
+"""Starting each method on a task, its optimiser, and the training loop for images."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -33,7 +33,12 @@ def score(model: nn.Module, batches: Sequence[Batch]) -> tuple[float, float]:
 
 
 def start(
-    name: str, model: nn.Module, gradients: Mapping[str, Tensor], rank: int, seed: int
+    name: str,
+    model: nn.Module,
+    gradients: Mapping[str, Tensor],
+    rank: int,
+    seed: int,
+    alpha: float = ALPHA,
 ) -> dict[str, LowRank]:
     """Ready `model` for the method `name`, on the layers that have first `gradients`."""
     generator = torch.Generator().manual_seed(seed)
@@ -48,15 +53,26 @@ def start(
         if name in ("LoRA", "LoRA+"):
             factors[layer] = baselines.lora_start(W, rank, generator)
         elif name == "PiSSA":
-            factors[layer] = baselines.pissa_start(W, rank, ALPHA)
+            factors[layer] = baselines.pissa_start(W, rank, alpha)
         elif name == "LoRA-GA":
             factors[layer] = baselines.ga_start(G, rank, S)
         else:
             factors[layer] = method.spectral_start(G, rank, S, generator)
-    adapted = layers.attach(model, factors, ALPHA)
+    adapted = layers.attach(model, factors, alpha)
     if name in ("PiSSA", "LoRA-GA"):
         baselines.subtract_start(adapted.values())
     return adapted
+
+
+def adamw(
+    name: str, model: nn.Module, adapted: Mapping[str, LowRank], rate: float
+) -> torch.optim.AdamW:
+    """The method's optimiser."""
+    groups = [{"params": [p for p in model.parameters() if p.requires_grad], "lr": rate}]
+    if name == "LoRA+":
+        A, B = zip(*map(layers.factors, adapted.values()), strict=True)
+        groups = [{"params": A, "lr": rate}, {"params": B, "lr": rate * baselines.PLUS_RATIO}]
+    return torch.optim.AdamW(groups, weight_decay=0, fused=True)
 
 
 def fine_tune(
@@ -67,11 +83,7 @@ def fine_tune(
     rate: float,
 ) -> Iterator[float]:
     """One AdamW step a batch, yielding its loss. The rate warms up, and then falls to zero."""
-    groups = [{"params": [p for p in model.parameters() if p.requires_grad], "lr": rate}]
-    if name == "LoRA+":
-        A, B = zip(*map(layers.factors, adapted.values()), strict=True)
-        groups = [{"params": A, "lr": rate}, {"params": B, "lr": rate * baselines.PLUS_RATIO}]
-    optimiser = torch.optim.AdamW(groups, weight_decay=0)
+    optimiser = adamw(name, model, adapted, rate)
     warm = math.ceil(WARM_UP * len(batches))
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimiser, lambda t: float(np.interp(t, [-1, warm - 1, len(batches)], [0, 1, 0]))
