@@ -202,6 +202,17 @@ assert error <= bound, "(6) should bound the error at the start"
 print(f"Error {error:.2f}, bound {bound:.2f}; 2√(d/N) = {2 * np.sqrt(d / N):.2f}")
 
 # %% [markdown]
+# Move the slider to take the gradient on fewer examples, or on more.
+
+
+# %%
+def start_from(examples):
+    return figures.start_at(figures.plaid(examples, d, np.random.default_rng(1)), r)
+
+
+chapter.show_slider(start_from, [16, 64, 256, 1024, 4096], "N", start=256)
+
+# %% [markdown]
 # ### Weak directions learn slowly
 #
 # What is left must be learned by descent. Multiply out (2), and drop the term in $\eta^2$. A step
@@ -306,8 +317,10 @@ print(f"LoRA needs {head_start} steps to match the loss that LoRA-One starts wit
 # %% [markdown]
 # ## The reproduction
 #
-# Three claims are about the one-layer models, and we ask two questions about real fine-tuning. There we compare these
-# methods, on the same layers and the same batches:
+# The paper's Table 2 fine-tunes T5-base, a text model of 220 million weights, on **CoLA**: 8,551 English sentences that linguists have marked as
+# grammatical or not (Warstadt, Singh and Bowman, 2019). The model reads a sentence inside a prompt, and must answer "acceptable" or "unacceptable".
+# We follow the authors' code: rank 8 on every linear layer, one epoch in batches of 32, and a step size of $10^{-4}$. The first gradient is from 8 sentences.
+# Within a task, all methods get the same layers and the same batches.
 #
 # | Method | Its start | Subtracted from $W$? |
 # |---|---|---|
@@ -318,8 +331,7 @@ print(f"LoRA needs {head_start} steps to match the loss that LoRA-One starts wit
 # | LoRA-One | The top singular pairs of $G$ | No |
 # | Full fine-tuning | No adapter: the whole of $W$ is trained | |
 #
-# Each method has its own step size. On a seed and examples that are not judged, we move along a ladder
-# of sizes, $\sqrt{10}$ apart, until the best has a worse one on either side.
+# Here is what four of the models make of the 1,043 validation sentences. A model answers "acceptable" to the right of zero.
 
 # %%
 from icml25.papers.lora_one.study import STUDY
@@ -327,13 +339,39 @@ from icml25.papers.lora_one.study import STUDY
 run, record = chapter.open_study(
     STUDY, profile, store, seeds, settings, device, workers, scheduler
 )
+chapter.show(figures.margins(run.results))
+
+# %%
 chapter.show_verdicts(run, record)
 
 # %% [markdown]
-# LO1 to LO3 check the paper's theorems. LO4 and LO5 are our own questions, and the study does not run
-# the paper's headline, LO6, yet.
+# ### Table 2 on CoLA (LO6 and LO7)
 #
-# ### The theorems (LO1 to LO3)
+# About seven sentences in ten are acceptable, so a model scores that much by always saying so. The **Matthews correlation** sees through that: it is
+# 0 for any answer that ignores the sentence, and 1 for a perfect one. We give it times 100. The published figures are second-hand, from
+# the table of a later paper, GoRA, in the same setting.
+
+# %%
+chapter.show(figures.cola_scores(run.results))
+chapter.show_table(figures.cola_table(run.results), 1)
+
+# %% tags=["remove-input"]
+from icml25.harness.chapter import claim, measured, say
+
+recorded = record.results
+lo6, lo7, lo8, lo9 = (claim(record, f"LO{i}") for i in range(6, 10))
+scores = figures.cola_table(recorded)
+accuracy, matthews = scores["Accuracy"], scores["Matthews"]
+say(f"""
+    In the recorded full study, LoRA scores {accuracy["LoRA"]:.1f}% and LoRA-One {accuracy["LoRA-One"]:.1f}%. The difference is {measured(lo6, "+.1f")} points, and
+    LO6 is **{lo6["verdict"]}**. Each is one run, so that interval is over the sentences. LO6_COMMENT
+
+    The single step, with no training, takes the frozen model from {accuracy["Frozen"]:.1f}% to {accuracy["One step"]:.1f}%. That is {measured(lo7, "+.1f")} points from
+    LoRA's epoch, and LO7 is **{lo7["verdict"]}**. LO7_COMMENT
+""")
+
+# %% [markdown]
+# ### The theorems, and Figure 4 (LO1 to LO3, and LO10)
 #
 # In the next two figures, a line is the median over the seeds, and a band is their range.
 
@@ -341,10 +379,7 @@ chapter.show_verdicts(run, record)
 chapter.show(figures.alignment(run.results))
 
 # %% tags=["remove-input"]
-from icml25.harness.chapter import claim, measured, say
-
-recorded = record.results
-lo1, lo2, lo3, lo4, lo5 = (claim(record, f"LO{i}") for i in range(1, 6))
+lo1, lo2, lo3, lo4, lo10 = (claim(record, f"LO{i}") for i in (1, 2, 3, 4, 10))
 aligned = recorded.select("alignment")
 say(f"""
     In the recorded full study, $B$ never strays further than {aligned.table()["B"].max():.0e} from
@@ -372,28 +407,74 @@ say(f"""
 """)
 
 # %% [markdown]
+# The paper's Figure 4 races three starts that are cut from the same $G$. **LoRA-SB** fixes $A$ and $B$ at $G$'s singular vectors, and trains only an $r \times r$
+# matrix between them. Bands are the range of the seeds.
+
+# %%
+chapter.show(figures.rival_starts(run.results))
+
+# %% tags=["remove-input"]
+one, ga, sb = lo10["conditions"][:3]
+say(f"""
+    In the recorded full study, after 1,000 steps the relative error is {one["estimate"]:.0e} for LoRA-One, {measured(ga, ".3f")} for LoRA-GA and
+    {measured(sb, ".2f")} for LoRA-SB. LO10 is **{lo10["verdict"]}**. LoRA-SB can never turn from $G$'s left space to that of $\\Delta$. LoRA-GA must undo its own
+    start as well as learn $\\Delta$, which takes twice the rank that it has.
+""")
+
+# %% [markdown]
+# ## What differs from the paper
+#
+# We read the paper's main text and the authors' code. We did not see the cells of its tables, or its appendix.
+#
+# - **One task, and one run of each method.** The paper tunes T5-base on five GLUE tasks, and LLaMA 2-7B for reasoning and code. An epoch of CoLA takes
+#   a quarter of an hour on one core. The settings `text_seeds` and `text_methods` add runs, and LoRA+, PiSSA or full fine-tuning.
+# - **Nothing is tuned for the epoch.** The paper tunes each method. We keep the step size of the authors' code, and $s = 128$. Only the single step has its $s$
+#   chosen, on 128 other training sentences.
+# - **Plain LoRA is scaled by $\alpha / r$,** and the gradient starts by $\alpha / \sqrt{r}$, as in the authors' code.
+# - **T5 multiplies in bfloat16** on processors that do so natively, as the recording one
+#   does. The adapters, the optimiser and the loss keep single precision.
+# - **Figure 4's sizes are ours:** 256 examples, 32 inputs and outputs, and $r = r^* = 4$.
+# - **Equation (9) follows the authors' code.** The formula in their README has no square root of
+#   $\Lambda$. Like them, we take a randomised SVD of a large matrix.
+# - **Directions with no gradient start as in LoRA,** which is our addition. Otherwise a layer with a
+#   zero gradient would divide by zero.
+# - **The preconditioned method is not released.** Ours adds a ridge of $10^{-6}$ to each $r \times r$
+#   matrix, and hands the preconditioned gradients to AdamW.
+#
+# ## One step beyond
+#
+# ### How much is there to beat? (LO8 and LO9)
+#
+# Two simple rivals put Table 2 in scale: always answering "acceptable", and plain LoRA with a larger step size.
+
+# %% tags=["remove-input"]
+say(f"""
+    In the recorded full study, the single step's accuracy minus the majority class's is {measured(lo8, "+.1f")} points, and its Matthews correlation is
+    {matthews["One step"]:.0f}. LO8 is **{lo8["verdict"]}**. At ten times the step size, LoRA scores {accuracy.iloc[-1]:.1f}%. LoRA-One minus that is
+    {measured(lo9, "+.1f")} points, and LO9 is **{lo9["verdict"]}**. LO9_COMMENT
+""")
+
+# %% [markdown]
 # ### New kinds of clothing (LO4)
 #
 # The paper's Figure 1c pretrains a two-layer network on odd digits, and tunes it on even ones. We do
-# the same with Fashion-MNIST, but we use AdamW, and add a rival that the figure lacks: LoRA-GA.
-# Our network learns trousers, dresses, sandals, sneakers and boots. Then
-# it gets 2,000 images of T-shirts, pullovers, coats, shirts and bags, and adapters of rank 4.
+# the same with Fashion-MNIST, but we use AdamW, and add the rivals that the figure lacks.
+# Our network, of 128 hidden units, learns trousers, dresses, sandals, sneakers and boots. Then
+# it gets 2,000 images of T-shirts, pullovers, coats, shirts and bags, adapters of rank 4, and 200 steps of 64 images.
+#
+# This task is cheap, so each method has its own step size. On a seed and examples that are not judged, we move along a ladder
+# of sizes, $\sqrt{10}$ apart, until the best has a worse one on either side.
 
 # %%
 chapter.show(figures.image_curves(run.results))
-chapter.show_table(figures.table(run.results, "images"))
+chapter.show_table(figures.table(run.results))
 
 # %% tags=["remove-input"]
-from icml25.harness.intervals import student
-
-images, text = (
-    {name: found.table() for name, found in figures.runs(recorded, kind).items()}
-    for kind in ("images", "text")
-)
+images = {name: found.table() for name, found in figures.runs(recorded).items()}
 over_lora, over_ga, _ = lo4["conditions"]
 starts = {
     name: found.stack("curve")[:, 0, 1].mean()
-    for name, found in figures.runs(recorded, "images").items()
+    for name, found in figures.runs(recorded).items()
 }
 say(f"""
     In the recorded full study, LoRA-One's test loss minus LoRA's is {measured(over_lora)}, so the start
@@ -402,98 +483,32 @@ say(f"""
 
     The left panel suggests why. Our network has never been rewarded for an even class, so its loss
     begins at {starts["LoRA"]:.0f}. With $s = 128$, LoRA-One's start takes that only to
-    {starts["LoRA-One"]:.0f}. In the theory, the start goes nearly all the way. We come back to this in
-    "One step beyond", which explains the table's "searched s".
+    {starts["LoRA-One"]:.0f}. In the theory, the start goes nearly all the way.
 """)
 
 # %% [markdown]
-# ### A pretrained language model (LO5)
-#
-# The paper's clear gains are on CoLA and MRPC, with T5-base. This test is a cheaper one of our own.
-# MiniLM-L6 is a six-layer text encoder. SST-2 asks whether a sentence from a film review is positive.
-# We first fit a linear head to the frozen encoder, and freeze that too: through a random head, the
-# first gradient would say nothing. Then we adapt all 36 linear layers of the encoder, with rank 8.
-
-# %%
-chapter.show(figures.text_losses(run.results))
-chapter.show_table(figures.table(run.results, "text"))
-
-# %% tags=["remove-input"]
-frozen = recorded.one("frozen").metrics
-inside = figures.runs(recorded, "text")["LoRA"].stack("inside").mean(axis=(0, 1))
-say(f"""
-    In the recorded full study, fine-tuning works: the frozen model is right on {frozen["accuracy"]:.1%}
-    of the test sentences, and LoRA on {text["LoRA"]["accuracy"].mean():.1%}. LoRA-One reaches
-    {text["LoRA-One"]["accuracy"].mean():.1%}. Its loss minus LoRA's is {measured(lo5, "+.3f")}, so LO5
-    is **{lo5["verdict"]}**. Five seeds leave room for a very small gain, and for a larger loss. As on
-    the images, LoRA-GA does better than either.
-
-    Does plain LoRA turn toward the first gradient here too? In part. On the output side,
-    {inside[1, 0]:.0%} of its final update's squared norm lies in $G$'s top eight directions, where
-    chance would give {inside[1, 1]:.0%}. On the input side, only {inside[0, 0]:.0%} does. That is the
-    order which the theory gives: $B$ first, and $A$ later.
-""")
-
-# %% [markdown]
-# ## What differs from the paper
-#
-# - **Our models are far smaller.** The paper tunes T5-base on five GLUE tasks, and LLaMA 2-7B for
-#   reasoning and code. It reports 28.66 against LoRA's 25.85 on HumanEval. We cannot test that. We did
-#   not see the cells of its GLUE table, and the thresholds of LO4 and LO5 are ours.
-# - **Text training is short:** 100 steps of 16 sentences, without dropout. Short runs should favour a
-#   good start. The first gradient is taken on the first 64 of those sentences.
-# - **The text model multiplies in bfloat16** on processors that do so natively, as the recording one
-#   does. That halves the time. The adapters, the optimiser and the loss keep single precision.
-# - **SST-2 here is its whole sentences,** 6,920 for training, 872 for tuning and 1,821 for the test.
-#   We hold one training sentence in twenty back for the line search. The intervals cover the seeds,
-#   and not the choice of test sentences.
-# - **LoRA+, PiSSA and full fine-tuning run on the images only,** to keep within the budget. The
-#   setting `text_methods` adds them for text.
-# - **The image set-up is our guess** at that of Figure 1c: 128 hidden units, a logit for each of the ten
-#   classes, both layers adapted, and 200 AdamW steps of 64 images. The first gradient uses 256.
-# - **Only the step size is tuned.** LoRA-One and LoRA-GA both keep $s = 128$, as in the authors'
-#   settings. Every step size warms up for 5% of the steps, and then falls to zero in a straight line.
-# - **Equation (9) follows the authors' code.** The formula in their README has no square root of
-#   $\Lambda$. We take an exact SVD unless both sides of the matrix are over 1,024; theirs is randomised.
-# - **Directions with no gradient start as in LoRA,** which is our addition. Otherwise a layer with a
-#   zero gradient would divide by zero.
-# - **The preconditioned method is not released.** Ours adds a ridge of $10^{-6}$ to each $r \times r$
-#   matrix, and hands the preconditioned gradients to AdamW.
-#
-# ## One step beyond
+# ### How long should the step be?
 #
 # In the theory, the step's length comes from $G$. In (9), it comes from $s$, which is the same for
 # every model. Is 128 the right value? Finding out takes no training. We try each power of two on a few
-# held-out examples, and keep the best. This form gets its own step size too.
+# held-out examples, and keep the best. That is the table's "searched s".
 
 # %%
 chapter.show(figures.line_search(run.results))
 
 # %% tags=["remove-input"]
+from icml25.harness.intervals import student
 from icml25.papers.lora_one.training import SEARCHED
 
-
-def gap(tables, one, other):
-    return format(student(tables[one]["loss"] - tables[other]["loss"]), "+.3f")
-
-
-searches = figures.runs(recorded, "text")[SEARCHED].stack("search")
-harm = searches[:, method.SHRINKAGES.index(method.S)].mean()
+from_full = student(images[SEARCHED]["loss"] - images["full"]["loss"])
 say(f"""
-    In the recorded full study, the images want a far longer step, with a median $s$ of
-    {images[SEARCHED]["s"].median():.0f}. That one step takes the test loss from {starts["LoRA"]:.0f} to
+    In the recorded full study, CoLA wants a median $s$ of {np.median(recorded.by_seed("single_step", "s")):.0f}, and the images
+    {images[SEARCHED]["s"].median():.0f}. There, that one step takes the test loss from {starts["LoRA"]:.0f} to
     {starts[SEARCHED]:.1f}. After training, accuracy is {images[SEARCHED]["accuracy"].mean():.0%}, against
     {images["LoRA-One"]["accuracy"].mean():.0%} at $s = 128$ and {images["full"]["accuracy"].mean():.0%} for
-    full fine-tuning. The loss minus full fine-tuning's is {gap(images, SEARCHED, "full")}. So on this
-    task the paper's idea works, once the step is long enough. We did not tune LoRA-GA's $s$ in the
+    full fine-tuning. The loss minus full fine-tuning's is {from_full:+.3f}. So on the
+    images the paper's idea works, once the step is long enough. We did not tune LoRA-GA's $s$ in the
     same way, and LO4's verdict stands.
-
-    The sentences want no step at all. At $s = 128$, the start *raises* the held-out loss by {harm:.1f},
-    and the search goes to a median of {text[SEARCHED]["s"].median():,.0f}, the shortest step that it
-    offers. Our head is already fitted, so a gradient from 64 sentences may be mostly noise. Nor does the
-    search pay: after training, the loss minus plain LoRA's is {gap(text, SEARCHED, "LoRA")}. A tiny step
-    leaves both factors tiny, which may put them back on the plateau. The paper reports that one step
-    can do as well as LoRA on two small GLUE tasks. We have not run those, and see nothing like it on this one.
 """)
 
 # %% [markdown]

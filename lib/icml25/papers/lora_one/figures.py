@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from icml25.data import images
-from icml25.harness.intervals import Untested, student
+from icml25.harness.intervals import Untested, for_figure, student
 from icml25.harness.trials import Results
-from icml25.papers.lora_one import method, theory
+from icml25.papers.lora_one import cola, method, theory
 from icml25.papers.lora_one.experiments import CONDITIONS, SAMPLES, SIZES
+from icml25.papers.lora_one.study import FAST, SECOND_HAND
 from icml25.papers.lora_one.training import PRECONDITIONED, SEARCHED
 from icml25.plotting import (
     BASELINE,
@@ -22,8 +22,10 @@ from icml25.plotting import (
     OURS,
     RIVAL,
     VARIANT,
+    dot,
     figure,
     legend_below,
+    mean_line,
     shade,
 )
 
@@ -56,13 +58,17 @@ def updates(matrices: Mapping[str, np.ndarray]) -> Figure:
         len(matrices),
         height=2.5,
     )
+    _heat_maps(axes, matrices)
+    return fig
+
+
+def _heat_maps(axes: Any, matrices: Mapping[str, np.ndarray]) -> None:
     top = np.abs(next(iter(matrices.values()))).max()
     for ax, (title, matrix) in zip(axes, matrices.items(), strict=True):
         ax.imshow(matrix, cmap="RdBu_r", vmin=-top, vmax=top)
         ax.set(title=title, xticks=[], yticks=[], xlabel="Outputs")
         ax.spines[:].set(visible=True, color=FAINT)
     axes[0].set_ylabel("Inputs")
-    return fig
 
 
 def plateau(losses: Mapping[str, Sequence[float]]) -> Figure:
@@ -126,13 +132,84 @@ def rates(results: Results) -> Figure:
     return legend_below(fig)
 
 
-def runs(results: Results, kind: str) -> dict[str, Results]:
-    """Each method's runs on the `images` or the `text` task."""
-    found: dict[str, list] = {}
-    for run in results.select("fine_tuning"):
-        if (run.settings["task"] in images.CLASSES) == (kind == "images"):
-            found.setdefault(run.settings["name"], []).append(run)
-    return {name: Results(found[name]) for name in STYLES if name in found}
+def rival_starts(results: Results) -> Figure:
+    """LO10: the paper's Figure 4."""
+    fig, ax = figure(
+        "From the same gradient, only LoRA-One's start leads all the way to Δ",
+        "Relative error against steps, on a log scale. LoRA-One's falls in a straight line. "
+        "LoRA-GA's falls ever more slowly, and LoRA-SB's stops at once.",
+        height=2.9,
+    )
+    for name, colour in {"LoRA-One": METHOD, "LoRA-GA": RIVAL, "LoRA-SB": VARIANT}.items():
+        errors = results.select("rival_starts").stack(name)
+        mean_line(ax, 10 * np.arange(errors.shape[1]), errors, colour, label=name)
+    ax.set(xlabel="Gradient steps", ylabel="‖AB − Δ‖ / ‖Δ‖", yscale="log", ylim=(1e-6, 2))
+    return legend_below(fig)
+
+
+def on_cola(results: Results) -> dict[str, Results]:
+    """Each arm's runs on CoLA."""
+    arms = {"Frozen": results.select("frozen"), "One step": results.select("single_step")}
+    arms |= {name: results.select("epoch", name=name, lr=cola.LR) for name in STYLES}
+    arms["LoRA, at ten times the rate"] = results.select("epoch", name="LoRA", lr=FAST)
+    return {_label(name): found for name, found in arms.items() if len(found)}
+
+
+def margins(results: Results) -> Figure:
+    """What each model makes of the validation sentences."""
+    shown = {name: on_cola(results)[name] for name in ("Frozen", "One step", "LoRA", "LoRA-One")}
+    fig, axes = figure(
+        "MARGINS_TITLE",
+        "Four pairs of histograms of the log odds of the answer “acceptable”, for the acceptable "
+        "and the unacceptable sentences.",
+        len(shown),
+        height=2.7,
+    )
+    for ax, (name, found) in zip(axes, shown.items(), strict=True):
+        odds, truth = found.stack("margins")[0], found.stack("truth")[0]
+        edges = np.histogram_bin_edges(odds, 30)
+        ax.hist(odds[truth], edges, color=BASELINE, alpha=0.6, label="Acceptable sentences")
+        ax.hist(odds[~truth], edges, color=RIVAL, alpha=0.6, label="Unacceptable sentences")
+        ax.axvline(0, color=DATA, lw=0.8)
+        ax.set(title=name, xlabel="Log odds of “acceptable”")
+    axes[0].set_ylabel("Sentences")
+    return legend_below(fig)
+
+
+def cola_scores(results: Results) -> Figure:
+    """LO6 to LO9: each arm's accuracy and Matthews correlation."""
+    fig, (accuracy, matthews) = figure(
+        "COLA_TITLE",
+        "A row for each arm on CoLA, with its accuracy on the left and its Matthews correlation on "
+        "the right. A dashed line marks the accuracy of always answering “acceptable”.",
+        2,
+        sharey=True,
+    )
+    arms = {name: found.table() for name, found in on_cola(results).items()}
+    for y, (name, scores) in enumerate(arms.items()):
+        for ax, metric in ((accuracy, "accuracy"), (matthews, "matthews")):
+            colour = STYLES.get(name, [OURS])[0]
+            dot(ax, y, for_figure(scores[metric].to_numpy()), colour, scores[metric])
+        accuracy.plot(SECOND_HAND.get(name, np.nan), y - 0.25, "D", color=ORACLE, label="Published")
+    accuracy.axvline(arms["Frozen"]["majority"][0], color=DATA, ls="--", label="Majority class")
+    accuracy.set_yticks(range(len(arms)), [name.replace(", ", ",\n") for name in arms])
+    accuracy.set(xlabel="Accuracy, %", ylim=(len(arms) - 0.5, -0.5))
+    matthews.set_xlabel("Matthews correlation × 100")
+    return legend_below(fig)
+
+
+def cola_table(results: Results) -> pd.DataFrame:
+    """Each arm's mean scores on CoLA's validation set."""
+    names = {"accuracy": "Accuracy", "matthews": "Matthews", "acceptable": "Says “acceptable”"}
+    means = {name: found.table()[list(names)].mean() for name, found in on_cola(results).items()}
+    found = pd.DataFrame(means).T.rename(columns=names)
+    found.insert(0, "Published accuracy", pd.Series(SECOND_HAND))
+    return found
+
+
+def runs(results: Results) -> dict[str, Results]:
+    """Each method's runs on the images."""
+    return {name: results.select("fine_tuning", name=name) for name in STYLES}
 
 
 def image_curves(results: Results) -> Figure:
@@ -144,7 +221,7 @@ def image_curves(results: Results) -> Figure:
         2,
         height=3.5,
     )
-    found = {name: run for name, run in runs(results, "images").items() if name != SEARCHED}
+    found = {name: run for name, run in runs(results).items() if name != SEARCHED}
     for name, run in found.items():
         curves = run.stack("curve")  # [seed, mark, (step, loss)]
         colour, line = STYLES[name]
@@ -159,50 +236,46 @@ def image_curves(results: Results) -> Figure:
     return legend_below(fig)
 
 
-def text_losses(results: Results) -> Figure:
-    """LO5: each seed's test loss on the sentences."""
-    fig, ax = figure(
-        "On sentiment, every adapter improves on the frozen model",
-        "Each seed's test loss as a dot, with a row for each method, and faint lines joining the "
-        "runs of one seed. A dashed line, further right, marks the frozen model's loss.",
-        height=2.6,
-    )
-    losses = {name: run.table()["loss"] for name, run in runs(results, "text").items()}
-    ax.plot(np.array(list(losses.values())), range(len(losses)), color=FAINT, lw=0.6)
-    _dots(ax, losses)
-    ax.axvline(results.one("frozen").metrics["loss"], color=DATA, ls="--", label="Frozen model")
-    ax.set_xlabel("Test loss")
-    ax.legend(loc="lower right", bbox_to_anchor=(0.94, 0))
-    return fig
-
-
 def line_search(results: Results) -> Figure:
     """The held-out loss at the start, against s."""
     fig, axes = figure(
-        "No single s suits both models",
-        "Two plots of the change in held-out loss against s, with a line for each seed. For the "
-        "images the best s is far below 128. For the sentences it is far above, and 128 makes "
-        "the loss worse.",
+        "SEARCH_TITLE",
+        "Two plots of the held-out loss against s, with a line for each seed: for the images, and "
+        "for CoLA.",
         2,
     )
-    for ax, kind, linear_within in zip(axes, ("images", "text"), (1, 0.01), strict=True):
-        curves = runs(results, kind)[SEARCHED].stack("search")
-        ax.axhline(0, color=DATA, lw=0.8)
+    panels = {
+        "Images": (method.SHRINKAGES, runs(results)[SEARCHED], "Change in held-out loss"),
+        "CoLA": (cola.SHRINKAGES, results.select("single_step"), "Held-out loss"),
+    }
+    for ax, (title, (s, found, loss)) in zip(axes, panels.items(), strict=True):
+        curves = found.stack("search")
         ax.axvline(method.S, color=METHOD, ls="--", label="The authors' s")
-        ax.plot(method.SHRINKAGES, curves.T, color=OURS, lw=0.8, alpha=0.6)
-        best = np.array(method.SHRINKAGES)[curves.argmin(axis=1)]
+        ax.plot(s, curves.T, color=OURS, lw=0.8, alpha=0.6)
+        best = np.array(s)[curves.argmin(axis=1)]
         ax.plot(best, curves.min(axis=1), "o", color=OURS, label="Each seed's choice")
-        ax.set_xscale("log")
-        ax.set_yscale("symlog", linthresh=linear_within)
-        ax.set_ylim(2 * curves.min() - linear_within / 2, 2 * curves.max() + linear_within / 2)
-        ax.set(title=kind.capitalize(), xlabel="s (a larger one is a shorter step)")
-    axes[0].set_ylabel("Change in held-out loss")
+        ax.set(title=title, xlabel="s (a larger one is a shorter step)", ylabel=loss, xscale="log")
+    axes[0].set_yscale("symlog")
     return legend_below(fig)
 
 
-def table(results: Results, kind: str) -> pd.DataFrame:
+def start_at(problem: theory.Problem, rank: int) -> Figure:
+    """The wanted change, and the spectral start from the problem's examples."""
+    A, B = theory.spectral_start(problem, rank)
+    fig, axes = figure(
+        f"From {len(problem.X):,} examples, the start's error is {problem.error(A, B):.0%} of Δ",
+        "Three square heat maps: the wanted plaid pattern, the start, and their difference.",
+        3,
+        height=2.8,
+    )
+    delta = problem.delta
+    _heat_maps(axes, {"The change, Δ": delta, "The start": A @ B, "What is left": delta - A @ B})
+    return fig
+
+
+def table(results: Results) -> pd.DataFrame:
     """Each method's step size and test figures, and its paired difference from LoRA-One."""
-    found = {name: run.table() for name, run in runs(results, kind).items()}
+    found = {name: run.table() for name, run in runs(results).items()}
     rows = {}
     for name, run in found.items():
         try:

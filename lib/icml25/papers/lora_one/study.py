@@ -255,9 +255,9 @@ CLAIMS = (
         source="Table 2",
         published="LoRA-One gains clearly on CoLA; we have not seen the table's cells",
         rule="Each trains at rank 8 for one epoch, at the authors' rate of 1e-4, and is scored "
-        "on GLUE's validation set. The interval is over its sentences, and leaves out the chance in "
-        "training. Control: LoRA and LoRA-GA land within 3 points of 69.35% and 80.57%, which are "
-        "second-hand.",
+        "on GLUE's validation set. The interval is over its sentences, and leaves out the chance "
+        "in training. Control: LoRA and LoRA-GA land within 3 points of 69.35% and 80.57%, which "
+        "are second-hand.",
         unit="points",
         data="real",
         test=_table_2,
@@ -271,8 +271,8 @@ CLAIMS = (
         match="order",
         source="Table 2, top rows",
         published="One low-rank step matches LoRA on CoLA",
-        rule="The step's length is chosen on 128 other training sentences. The interval is over "
-        "five draws of the 8. The margin of 3 points is ours. Control: LoRA lands within 3 points of 69.35%.",
+        rule="The step's length is chosen on 128 other training sentences. The interval is "
+        "over five draws of the 8. The margin of 3 points is ours. Control: LoRA lands within 3 points of 69.35%.",
         unit="points",
         data="real",
         test=_one_step_matches,
