@@ -25,6 +25,7 @@ TARGETS = {
     "suspects": ("cleanlab", 2),
     "aggregators": ("flwr", 3),
     "spiking": ("snntorch", 2),
+    "adapters": ("peft", 1),
     "offline-rl": ("d3rlpy", 3),
     "two-workers": ("one worker", 1.7),
 }

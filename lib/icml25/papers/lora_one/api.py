@@ -4,6 +4,7 @@ import contextlib
 import math
 import statistics
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -73,11 +74,17 @@ def lora_one(
         for parameter in model.parameters():
             undo.callback(parameter.requires_grad_, parameter.requires_grad)
         handles = [undo.enter_context(hook) for hook in hooks.keep_gradients(model, names + head)]
-        first, before = _tame(model, _listed("batches", batches), loss)
-        judged = first
-        if held_out is not None:
-            judged, before = _tame(model, _listed("held_out", held_out), loss)
-        gradients = _gradients(model, names, first, loss, targets is not None, progress)
+        listed = _listed("batches", batches)
+        judged = listed if held_out is None else _listed("held_out", held_out)
+        gradients, losses, called = _gradients(model, names, listed, loss, progress)
+        first, before = _tame(listed, losses)
+        if len(first) < len(listed):
+            gradients = _gradients(model, names, first, loss, progress)[0]
+        gradients = _usable(gradients, called, targets is not None)
+        if held_out is None:
+            judged = first
+        else:
+            judged, before = _tame(judged, [method.mean_loss(model, [b], loss) for b in judged])
         names = list(gradients)
         each = track(names, len(names), "lora-one: factors", progress)
         starts = {n: method.spectral_start(gradients.pop(n), rank, s, generator) for n in each}
@@ -98,9 +105,8 @@ def lora_one(
     return Adapter(model, tuple(names), rank, alpha, s, before, after, *private)
 
 
-def _tame(model: nn.Module, batches: list[Any], loss: method.Loss) -> tuple[list[Any], float]:
+def _tame(batches: list[Any], losses: list[float]) -> tuple[list[Any], float]:
     """The batches but for wild ones, which would be all of the gradient, and their mean loss."""
-    losses = [method.mean_loss(model, [batch], loss) for batch in batches]
     if not (sizes := [abs(value) for value in losses if math.isfinite(value)]):
         raise InputError(
             f"The model's loss is {losses[0]}. Look for NaNs, or a batch with no labels."
@@ -111,32 +117,38 @@ def _tame(model: nn.Module, batches: list[Any], loss: method.Loss) -> tuple[list
 
 
 def _gradients(
-    model: nn.Module,
-    names: list[str],
-    batches: list[Any],
-    loss: method.Loss,
-    chosen: bool,
-    progress: bool,
-) -> dict[str, Tensor]:
-    """The first gradient of each layer whose adapter the model would run."""
-    called: set[nn.Module] = set()
+    model: nn.Module, names: list[str], batches: list[Any], loss: method.Loss, progress: bool
+) -> tuple[dict[str, Tensor], list[float], set[str]]:
+    """The first gradients, each batch's loss, and the layers that the model called."""
+    called: set[str] = set()
+    losses: list[float] = []
     with contextlib.ExitStack() as watching:
-        for layer in map(model.get_submodule, names):
-            watching.enter_context(layer.register_forward_pre_hook(lambda m, _: called.add(m)))
-        if progress:
-            advance = watching.enter_context(meter("lora-one: gradient", len(batches), "batches"))
-            loss = _counting(loss, advance)
-        gradients = method.first_gradients(model, names, batches, loss)
-    if broken := [name for name, G in gradients.items() if not G.isfinite().all()]:
+        for name in names:
+            note = partial(lambda name, *_: called.add(name), name)
+            watching.enter_context(model.get_submodule(name).register_forward_pre_hook(note))
+        counting = meter("lora-one: gradient", len(batches), "batches")
+        advance = watching.enter_context(counting) if progress else None
+
+        def noted(model: nn.Module, batch: Any) -> Tensor:
+            losses.append((value := loss(model, batch)).item())
+            if advance:
+                advance()
+            return value
+
+        return method.first_gradients(model, names, batches, noted), losses, called
+
+
+def _usable(gradients: dict[str, Tensor], called: set[str], chosen: bool) -> dict[str, Tensor]:
+    """The gradient of each layer whose adapter the model would run."""
+    largest = {name: max(-G.amin().item(), G.amax().item()) for name, G in gradients.items()}
+    if broken := [name for name, size in largest.items() if not math.isfinite(size)]:
         raise InputError(f"The gradient of {broken[0]!r} is not finite. Look for NaNs in batches.")
-    for name in names:
-        if model.get_submodule(name) not in called and gradients[name].any():
-            if chosen:
-                raise InputError(f"The model reads the weight of {name!r} directly, past PEFT.")
-            del gradients[name]
-    if not any(G.any() for G in gradients.values()):
+    passed = [name for name, size in largest.items() if size and name not in called]
+    if passed and chosen:
+        raise InputError(f"The model reads the weight of {passed[0]!r} directly, past PEFT.")
+    if not any(size for name, size in largest.items() if name in called):
         raise InputError("The gradient of every target is zero. Does the loss depend on them?")
-    return gradients
+    return {name: G for name, G in gradients.items() if name not in passed}
 
 
 def _listed(name: str, batches: Any) -> list[Any]:
@@ -165,15 +177,6 @@ def _shape(part: Any) -> tuple[int, ...] | None:
 
 def _moving(loss: method.Loss, device: str) -> method.Loss:
     return lambda model, batch: loss(model, send_to_device(batch, device))
-
-
-def _counting(loss: method.Loss, advance: Callable[[], None]) -> method.Loss:
-    def counted(model: nn.Module, batch: Any) -> Tensor:
-        value = loss(model, batch)
-        advance()
-        return value
-
-    return counted
 
 
 def _checked(loss_fn: method.Loss) -> method.Loss:

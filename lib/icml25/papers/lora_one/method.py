@@ -50,7 +50,7 @@ def first_gradients(
             loss_fn(model, batch).backward()
             for total, weight in zip(totals, weights, strict=True):
                 if weight.grad is not None:
-                    total -= weight.grad / len(batches)
+                    total.sub_(weight.grad, alpha=1 / len(batches))
         model.zero_grad()
     return {n: matrix(layer, G) for n, layer, G in zip(names, layers, totals, strict=True)}
 

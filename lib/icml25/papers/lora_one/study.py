@@ -272,7 +272,8 @@ CLAIMS = (
         source="Table 2, top rows",
         published="One low-rank step matches LoRA on CoLA",
         rule="The step's length is chosen on 128 other training sentences. The interval is "
-        "over five draws of the 8. The margin of 3 points is ours. Control: LoRA lands within 3 points of 69.35%.",
+        "over five draws of the 8. The margin of 3 points is ours. Control: LoRA lands within "
+        "3 points of 69.35%.",
         unit="points",
         data="real",
         test=_one_step_matches,
