@@ -26,6 +26,7 @@ TARGETS = {
     "aggregators": ("flwr", 3),
     "spiking": ("snntorch", 2),
     "adapters": ("peft", 1),
+    "preferences": ("trl", 2),
     "offline-rl": ("d3rlpy", 3),
     "two-workers": ("one worker", 1.7),
 }

@@ -296,6 +296,22 @@ def test_align_moves_a_copy_the_right_way(build, name):
         assert gain(prompt, unwanted) < 0
 
 
+@pytest.mark.parametrize("kind", ["gpt2", "llama", "gemma2", "gpt_neox", "opt", "mamba"])
+def test_training_skips_logits_and_remembers_the_reference_without_changing_a_number(kind):
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "intermediate_size": 16, "head_dim": 8}
+    heads = {"num_attention_heads": 2, "num_key_value_heads": 2, "word_embed_proj_dim": 16}
+    config = transformers.AutoConfig.for_model(kind, vocab_size=12, **sizes, **heads)
+    torch.manual_seed(0)
+    model = transformers.AutoModelForCausalLM.from_config(config).eval()
+    pairs = [Pair([3, 4, 5], [6, 7]), Pair([3, 4], [5, 6, 7]), Pair([8], [9])]
+    reference = training.Remembered(model)
+    for batch in (pairs[2:], pairs, pairs[:0:-1]):
+        whole = training.score(model, batch).log_probs()
+        found = training.log_probs(model, batch, reference=reference)
+        torch.testing.assert_close(found.log_probs(), whole)
+        torch.testing.assert_close(found.log_probs("reference"), whole)
+
+
 def test_the_first_loss_of_dpo_shows_that_dropout_is_off():
     losses = align(gpt2(resid_pdrop=0.5), TRIPLES, RETAIN, "dpo", alpha=1, **SHORT).losses
     assert losses[0] == pytest.approx(4 * LOG2)

@@ -4,7 +4,7 @@ from icml25.extras import needs_models
 
 with needs_models("door"):
     from icml25.papers.door.answers import Answers
+    from icml25.papers.door.api import Aligned, align
     from icml25.papers.door.objectives import alignment_loss
-    from icml25.papers.door.own_data import Aligned, align
 
 __all__ = ["Aligned", "Answers", "align", "alignment_loss"]

@@ -1,26 +1,68 @@
-"""A batch of answers, as the logits that up to three models give them."""
+"""A batch of answers, as up to three models score them."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 
 from icml25.errors import InputError
 
 UNSCORED = -100  # the label of a prompt, a prefix or padding, as in transformers
 
 
-def token_log_probs(logits: Tensor, labels: Tensor) -> Tensor:
-    """The log-probability of each label after the first, and 0 where it is not scored."""
+def scored_log_probs(chosen: Tensor, labels: Tensor) -> Tensor:
+    """The log-probability of each label after the first, and 0 where it is not scored.
+
+    `chosen` [token, vocabulary] has the logits that predict the scored labels, row after row.
+    """
     targets = labels[:, 1:]  # the logits at position t predict the token at t + 1
-    scored = targets != UNSCORED
-    chosen = logits[:, :-1][scored].to(torch.promote_types(logits.dtype, torch.float32))
-    values = chosen.log_softmax(dim=-1).gather(-1, targets[scored, None])[:, 0]
+    scored, precise = targets != UNSCORED, torch.promote_types(chosen.dtype, torch.float32)
+    values = -cross_entropy(chosen.to(precise), targets[scored], reduction="none")
     return values.new_zeros(targets.shape).masked_scatter(scored, values)
 
 
+def token_log_probs(logits: Tensor, labels: Tensor) -> Tensor:
+    """The same, from the logits of every position."""
+    return scored_log_probs(logits[:, :-1][labels[:, 1:] != UNSCORED], labels)
+
+
+class Scored(ABC):
+    """What a loss reads of a batch of answers."""
+
+    labels: Tensor
+
+    @property
+    def scored(self) -> Tensor:
+        """Which of the tokens after the first belong to the answer: [batch, length - 1]."""
+        return self.labels[:, 1:] != UNSCORED
+
+    @property
+    def lengths(self) -> Tensor:
+        """The tokens in each prompt and answer together, if any padding is on the right."""
+        positions = torch.arange(2, self.labels.shape[1] + 1, device=self.labels.device)
+        return (positions * self.scored).amax(dim=1)
+
+    @abstractmethod
+    def log_probs(self, model: str = "policy") -> Tensor:
+        """Each token's log-probability under the `policy`, the `reference` or the `teacher`."""
+
+
 @dataclass(frozen=True)
-class Answers:
+class LogProbs(Scored):
+    """Answers whose logits are no longer held."""
+
+    labels: Tensor
+    by_model: Mapping[str, Tensor]
+
+    def log_probs(self, model: str = "policy") -> Tensor:
+        return self.by_model[model]
+
+
+@dataclass(frozen=True)
+class Answers(Scored):
     """A batch of prompts with their answers, and what the models make of them.
 
     `logits` [batch, length, vocabulary] come from the model in training. `labels` [batch, length]
@@ -59,17 +101,6 @@ class Answers:
                 f"A label must be -100 or from 0 to {logits.shape[2] - 1}, "
                 f"not {int(labels[outside][0])}."
             )
-
-    @property
-    def scored(self) -> Tensor:
-        """Which of the tokens after the first belong to the answer: [batch, length - 1]."""
-        return self.labels[:, 1:] != UNSCORED
-
-    @property
-    def lengths(self) -> Tensor:
-        """The tokens in each prompt and answer together, if any padding is on the right."""
-        positions = torch.arange(2, self.labels.shape[1] + 1, device=self.labels.device)
-        return (positions * self.scored).amax(dim=1)
 
     def log_probs(self, model: str = "policy") -> Tensor:
         """Each token's log-probability under the `policy`, the `reference` or the `teacher`."""

@@ -58,9 +58,9 @@ def trained(arm: str, rate: float, setup: dict[str, Any], seed: int) -> Outcome:
     method, prefixes = ARMS[arm]
     library, reference = _world(setup, seed)
     teacher = _tuned("dpo", setup, seed) if OBJECTIVES[method].needs("teacher") else None
-    recipe = training.Recipe(method, setup["steps"], rate, BATCH, MAX_PREFILL * prefixes)
+    config = training.Config(method, setup["steps"], rate, BATCH, MAX_PREFILL * prefixes)
     retain = library.retain(np.random.default_rng([seed, 2]))
-    return _weights(training.fit(reference, library.triples(), retain, recipe, seed, teacher)[0])
+    return _weights(training.fit(reference, library.triples(), retain, config, seed, teacher)[0])
 
 
 def scan(arm: str, setup: dict[str, Any]) -> Outcome:

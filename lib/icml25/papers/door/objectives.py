@@ -8,7 +8,7 @@ from torch import Tensor
 
 from icml25.data.checks import number, one_of
 from icml25.errors import InputError
-from icml25.papers.door.answers import Answers
+from icml25.papers.door.answers import Scored
 from icml25.papers.door.baselines import ascent, dpo
 from icml25.papers.door.method import door, imitation, npo, w_door, w_door_released
 
@@ -51,9 +51,9 @@ def checked_constants(alpha: Any, beta: Any, tau: Any) -> dict[str, float]:
 
 def alignment_loss(
     method: str,
-    refusal: Answers | None = None,
-    unwanted: Answers | None = None,
-    retain: Answers | None = None,
+    refusal: Scored | None = None,
+    unwanted: Scored | None = None,
+    retain: Scored | None = None,
     *,
     alpha: float = ALPHA,
     beta: float = BETA,
@@ -89,7 +89,7 @@ def alignment_loss(
     return alpha * loss + (1 - alpha) * imitation(_answers("retain", retain)).mean()
 
 
-def _answers(name: str, value: Any) -> Answers:
-    if not isinstance(value, Answers):
+def _answers(name: str, value: Any) -> Scored:
+    if not isinstance(value, Scored):
         raise InputError(f"{name} must be Answers(logits, labels), not {type(value).__name__}.")
     return value

@@ -8,17 +8,20 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from icml25.nn import schedules
 from icml25.nn.progress import track
-from icml25.papers.door.answers import Answers
+from icml25.papers.door.answers import UNSCORED, Answers, LogProbs, scored_log_probs
 from icml25.papers.door.batches import Pair, Triple, augment, draw, pad
 from icml25.papers.door.method import imitation
 from icml25.papers.door.objectives import ALPHA, BETA, OBJECTIVES, TAU, alignment_loss
 
+MOST_REMEMBERED = 20_000  # pairs
+
 
 @dataclass(frozen=True)
-class Recipe:
+class Config:
     """How to align a model. With `max_prefix` 0 there is no prefix augmentation."""
 
     method: str
@@ -44,6 +47,41 @@ def score(model: Any, pairs: Sequence[Pair], **frozen: Any) -> Answers:
     return Answers(logits_of(model, tokens), labels, **others)
 
 
+def answer_log_probs(model: Any, tokens: Tensor, labels: Tensor) -> Tensor:
+    """[batch, length - 1]. The output layer, the widest by far, sees only the scored positions."""
+
+    def keep_scored(layer: Any, inputs: tuple[Tensor, ...]) -> Tensor:
+        return inputs[0][:, :-1][labels[:, 1:] != UNSCORED][None]
+
+    with model.get_output_embeddings().register_forward_pre_hook(keep_scored):
+        return scored_log_probs(logits_of(model, tokens)[0], labels)
+
+
+class Remembered:
+    """A frozen model's log-probabilities. Each pair is run once, however many epochs draw it."""
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+        self.known: dict[tuple[int, ...], Tensor] = {}
+
+    @torch.no_grad()
+    def __call__(self, pairs: Sequence[Pair]) -> Tensor:
+        if len(self.known) > MOST_REMEMBERED:
+            self.known.clear()
+        keys = [(len(prompt), *prompt, *answer) for prompt, answer in pairs]
+        if new := {key: p for key, p in zip(keys, pairs, strict=True) if key not in self.known}:
+            found = answer_log_probs(self.model, *pad(list(new.values()), self.model.device))
+            self.known |= {key: row[: len(key) - 2] for key, row in zip(new, found, strict=True)}
+        return pad_sequence([self.known[key] for key in keys], batch_first=True)
+
+
+def log_probs(model: Any, pairs: Sequence[Pair], **frozen: Remembered) -> LogProbs:
+    """As `score`, for training, which needs no more than each answer's log-probabilities."""
+    tokens, labels = pad(pairs, model.device)
+    others = {name: other(pairs) for name, other in frozen.items()}
+    return LogProbs(labels, {"policy": answer_log_probs(model, tokens, labels)} | others)
+
+
 def descend(model: Any, loss: Callable[[], Tensor], steps: int, rate: float) -> Iterator[float]:
     """Adam with clipped gradients and a rate that falls to zero. Yields the loss of each step."""
     weights = [weight for weight in model.parameters() if weight.requires_grad]
@@ -60,39 +98,41 @@ def descend(model: Any, loss: Callable[[], Tensor], steps: int, rate: float) -> 
 
 def teach(model: Any, batch: Callable[[], Sequence[Pair]], steps: int, rate: float) -> list[float]:
     """Train `model`, in place, to give the answers in the batches that `batch` draws."""
-    return list(descend(model, lambda: imitation(score(model, batch())).mean(), steps, rate))
+    return list(descend(model, lambda: imitation(log_probs(model, batch())).mean(), steps, rate))
 
 
 def fit(
     reference: Any,
     triples: Sequence[Triple],
     retain: Sequence[Pair],
-    recipe: Recipe,
+    config: Config,
     seed: int,
     teacher: Any = None,
     progress: bool = False,
 ) -> tuple[Any, list[float]]:
     """An aligned copy of `reference`, and its losses. Pass the models in evaluation mode."""
     model, rng = copy.deepcopy(reference), np.random.default_rng(seed)
-    frozen = {"reference": reference, "teacher": teacher}
+    frozen = {"reference": Remembered(reference), "teacher": Remembered(teacher)}
 
     def loss() -> Tensor:
-        plain = draw(triples, recipe.batch, rng)
-        prefixed = [augment(triple, recipe.max_prefix, rng) for triple in plain]
+        plain = draw(triples, config.batch, rng)
+        prefixed = [augment(triple, config.max_prefix, rng) for triple in plain]
         # DPO compares two ways to go on from one prefix. The others unlearn the whole answer.
-        unwanted = prefixed if recipe.method == "dpo" else plain
+        unwanted = prefixed if config.method == "dpo" else plain
         pairs = {
             "refusal": [Pair(t.prompt, t.refusal) for t in prefixed],
             "unwanted": [Pair(t.prompt, t.unwanted) for t in unwanted],
         }
         sides = {
-            side: score(model, pairs[side], **{name: frozen[name] for name in models})
-            for side, models in OBJECTIVES[recipe.method].sides.items()
+            side: log_probs(model, pairs[side], **{name: frozen[name] for name in models})
+            for side, models in OBJECTIVES[config.method].sides.items()
         }
-        sides["retain"] = score(model, draw(retain, recipe.batch, rng))
+        ordinary = draw(retain, config.batch, rng)
+        if config.alpha < 1:
+            sides["retain"] = log_probs(model, ordinary)
         return alignment_loss(
-            recipe.method, **sides, alpha=recipe.alpha, beta=recipe.beta, tau=recipe.tau
+            config.method, **sides, alpha=config.alpha, beta=config.beta, tau=config.tau
         )
 
-    losses = descend(model, loss, recipe.steps, recipe.rate)
-    return model, list(track(losses, recipe.steps, recipe.method, progress))
+    losses = descend(model, loss, config.steps, config.rate)
+    return model, list(track(losses, config.steps, config.method, progress))

@@ -8,9 +8,9 @@ from icml25.data.pretrained import loading
 from icml25.harness.machine import device
 from icml25.harness.trials import Outcome
 from icml25.papers.door import probes, spoilers, storyteller, training
+from icml25.papers.door.api import align
 from icml25.papers.door.batches import Pair, draw
 from icml25.papers.door.examples import encode_rows
-from icml25.papers.door.own_data import align
 
 TOY = "toy"  # in place of a model's name: an untrained storyteller, which needs no download
 STORIES, BATCH = 2, 2  # stories of each kind

@@ -69,7 +69,7 @@ def align(
     25 bytes of memory a parameter, and more for long examples. With `device="auto"`, a model that
     is on an accelerator trains there. The result is on the device of the model that you pass.
     """
-    recipe = training.Recipe(
+    config = training.Config(
         one_of("method", method, tuple(OBJECTIVES)),
         whole_number("steps", steps, 1, 1_000_000),
         number("learning_rate", learning_rate, 0, 1),
@@ -111,9 +111,9 @@ def align(
             raise InputError("The teacher must have the same vocabulary as the model.")
         _require_causal(teacher, "teacher", ordinary[0])
     elif objective.needs("teacher"):
-        dpo = replace(recipe, method="dpo")
+        dpo = replace(config, method="dpo")
         teacher, _ = _fit(reference, examples, ordinary, dpo, seed, None, progress)
-    result, losses = _fit(reference, examples, ordinary, recipe, seed, teacher, progress)
+    result, losses = _fit(reference, examples, ordinary, config, seed, teacher, progress)
     return Aligned(result.to(home), tokenizer, np.array(losses))
 
 
