@@ -39,7 +39,7 @@
 profile = "full"  # or "quick"
 store = None  # a folder of trials; None opens the recorded study
 seeds = None  # how many seeds
-settings = {}  # such as {"steps": 4000}
+settings = {}  # such as {"steps": 10000}
 device = "auto"
 workers = None
 scheduler = None
@@ -51,7 +51,7 @@ import torch
 from icml25.harness import chapter
 from icml25.harness.records import load_record
 from icml25.papers import load_study
-from icml25.papers.verbal_ts import figures, method, readers, synthetic
+from icml25.papers.verbal_ts import figures, method, readers, synth_u
 from icml25.papers.verbal_ts.example import example
 
 torch.set_num_threads(1)  # these models are too small to share out
@@ -59,13 +59,13 @@ STUDY = load_study("verbal-ts")
 live = example(load_record(STUDY).results)
 
 wishes = [
-    "Demand rises, with no waves and a spike at the end. "
-    "Price is flat, with fast cycles and no shock.",
-    "Demand falls, with a dip in the middle and slow waves. "
-    "Price climbs, with no cycles and a spike early on.",
+    "The trend is linear and goes up. The season has no cycles. "
+    "There are no ripples. A sag comes at the end.",
+    "The trend is logistic and goes down. The season has two cycles. "
+    "There are slow ripples. A peak comes in the middle.",
 ]
-made = {text: live.generator.generate(text, n=5) for text in wishes}
-chapter.show(figures.gallery(made, "Five samples for each of two captions"))
+made = {text: live.generator.generate(text, n=3) for text in wishes}
+chapter.show(figures.gallery(made, "Three samples for each of two captions"))
 
 # %% [markdown]
 # The samples differ in what the caption leaves open, such as the phase of the waves. This small model
@@ -85,24 +85,30 @@ chapter.show_headline("verbal-ts")
 # Earlier generators take a form with a few fields, called **attributes**. Someone must design the form,
 # and then fill it in for every training series. What the form has no field for cannot be asked for.
 #
-# Our generated series have a trend, a season and perhaps one sudden **event**: a spike or a dip, at the
-# start, in the middle or at the end. Suppose that the form has fields for the first two.
+# The paper's benchmark **Synth-U** shows this well. Each series is the sum of a trend, a slow season, a fast wave, some noise,
+# and perhaps a **shapelet** in each third: a peak, a sag or a double peak. The form has fields for the trend and the season.
 
 # %%
 rng = np.random.default_rng(0)
-events = {"No event": 0, "An early spike": 1, "A late spike": 3, "A dip halfway": 5}
-plans = np.array([[1, 1, event] for event in events.values()])  # trend, season, event
-chapter.show(figures.one_form(synthetic.draw_series(plans, rng), list(events)))
+details = {  # the fast wave, and the shapelet of each third
+    "Nothing more": [0, 0, 0, 0],
+    "An early peak": [0, 1, 0, 0],
+    "A late double peak": [0, 0, 0, 3],
+    "Ripples and a sag": [1, 0, 2, 0],
+}
+plans = np.array([[0, 0, 1, *rest] for rest in details.values()])
+chapter.show(figures.one_form(synth_u.draw_series(plans, rng), list(details)))
 
 # %% [markdown]
-# Even a perfect model of the form must pick the event at random. To measure that, we use a **checker**.
-# It fits a line, two waves and one bump to a series by least squares, and reports which are there.
+# Even a perfect model of the form must pick the details at random. To measure that, we use a **checker**.
+# It fits each part to a series by least squares, and reports which are there.
 
 # %%
-wanted = np.tile([1, 1, 3], (2000, 1))  # rising, slow waves, a late spike
-best_guess = np.c_[wanted[:, :2], rng.integers(7, size=2000)]
-passed = (synthetic.check(synthetic.draw_series(best_guess, rng)) == wanted).mean(0)
-print("Trend {:.0%}, season {:.0%}, event {:.0%}".format(*passed))
+wanted = synth_u.draw_plans(30, rng)
+best_guess = np.c_[wanted[:, :3], rng.permutation(wanted[:, 3:])]
+passed = synth_u.check(synth_u.draw_series(best_guess, rng)) == wanted
+print(f"Trend and season right: {passed[:, :3].all(1).mean():.0%}")
+print(f"Everything right: {passed.all(1).mean():.0%}")
 
 # %% [markdown]
 # We could add a field. But real series have endless such details, and a sentence can name any of them.
@@ -132,17 +138,17 @@ print("Trend {:.0%}, season {:.0%}, event {:.0%}".format(*passed))
 
 # %%
 schedule = live.model.schedule
-beta, kept = schedule.beta.numpy().ravel(), schedule.kept.numpy().ravel()
+beta, alpha_bar = schedule.beta.numpy().ravel(), schedule.alpha_bar.numpy().ravel()
 
 clean, t = 2.0, 20
 x = np.full(200_000, clean)
 for b in beta[: t + 1]:
     earlier, x = x, np.sqrt(1 - b) * x + np.sqrt(b) * rng.normal(size=x.shape)  # (1)
-noise = (x - np.sqrt(kept[t]) * clean) / np.sqrt(1 - kept[t])
+noise = (x - np.sqrt(alpha_bar[t]) * clean) / np.sqrt(1 - alpha_bar[t])
 assert abs(noise.mean()) < 0.01 and abs(noise.std() - 1) < 0.01, (
     "by (2), the noise should be standard normal"
 )
-print(f"After the last step, the signal's share of the variance is {kept[-1]:.5f}")
+print(f"After the last step, the signal's share of the variance is {alpha_bar[-1]:.5f}")
 
 # %% [markdown]
 # ### One step back
@@ -158,8 +164,8 @@ print(f"After the last step, the signal's share of the variance is {kept[-1]:.5f
 #    \end{gathered} \tag{3} $$
 
 # %%
-mu = (x - beta[t] / np.sqrt(1 - kept[t]) * noise) / np.sqrt(1 - beta[t])
-variance = beta[t] * (1 - kept[t - 1]) / (1 - kept[t])
+mu = (x - beta[t] / np.sqrt(1 - alpha_bar[t]) * noise) / np.sqrt(1 - beta[t])
+variance = beta[t] * (1 - alpha_bar[t - 1]) / (1 - alpha_bar[t])
 error = earlier - mu
 assert abs(error.mean()) < 0.01 and abs(np.corrcoef(error, x)[0, 1]) < 0.01, (
     "by (3), the error should have mean zero, and be uncorrelated"
@@ -198,12 +204,12 @@ torch.manual_seed(0)
 for sampler in ("DDPM", "DDIM"):
     x = torch.randn(1, 1, 50_000)
     for t in torch.arange(49, -1, -1)[:, None]:
-        a = schedule.kept[t]
-        guess = (1 - a).sqrt() * (x - 2 * a.sqrt()) / (0.25 * a + 1 - a)
+        a = schedule.alpha_bar[t]
+        eps_pred = (1 - a).sqrt() * (x - 2 * a.sqrt()) / (0.25 * a + 1 - a)
         if sampler == "DDPM":
-            x = schedule.ddpm(x, t, guess, torch.randn_like(x))  # (5)
+            x = schedule.ddpm(x, t, eps_pred, torch.randn_like(x))  # (5)
         else:
-            x = schedule.ddim(x, t, guess)  # (6)
+            x = schedule.ddim(x, t, eps_pred)  # (6)
     assert abs(x.mean() - 2) < 0.02 and 0.42 < x.std() < 0.5, (
         "the samples should have about the data's mean and spread"
     )
@@ -225,25 +231,25 @@ def power(series):
     return np.mean(np.abs(np.fft.rfft(series, norm="ortho")) ** 2, axis=(0, 1))
 
 
-series = synthetic.draw_series(synthetic.draw_plans(4000, rng), rng)
-noisy = schedule.noised(torch.tensor(series), 15, torch.randn(series.shape)).numpy()
-ratio = kept[15] / (1 - kept[15]) * power(series)
-assert np.allclose(power(noisy) / (1 - kept[15]), 1 + ratio, rtol=0.06), (
+series = synth_u.draw_series(synth_u.draw_plans(300, rng), rng)[:, None]
+noisy = schedule.add_noise(torch.tensor(series), 15, torch.randn(series.shape)).numpy()
+ratio = alpha_bar[15] / (1 - alpha_bar[15]) * power(series)
+assert np.allclose(power(noisy) / (1 - alpha_bar[15]), 1 + ratio, rtol=0.06), (
     "the power should be as (7) says"
 )
-chapter.show(figures.spectrum(power(series), kept))
+chapter.show(figures.spectrum(power(series), alpha_bar))
 
 # %% [markdown]
 # Sampling runs from right to left. A frequency is settled as it crosses the black line: before, nothing
-# of it can be seen, and after, little can be changed. The trend and the waves cross first, and the sharp
-# edges of an event last. So the words that matter change along the way. VerbalTS cuts the steps into
+# of it can be seen, and after, little can be changed. The trend and the season cross first, and the sharp
+# edges of a shapelet last. So the words that matter change along the way. VerbalTS cuts the steps into
 # three **stages**, and lets each read the caption afresh.
 #
 # ### Judging a series
 #
 # A caption has no single right series, so we cannot measure an error. Instead, a separate **judge**
 # learns to map a series to a code $u$, and a caption to a code $v$. It is trained so that, in a batch,
-# each $u$ has its largest inner product with its own $v$, and each $v$ with its own $u$.
+# each $u$ has its largest inner product with its own $v$, and each $v$ with its own $u$. That loss is called **InfoNCE**.
 #
 # To compare two clouds of codes, fit a normal law to each. Their squared **Fréchet distance** is the
 # least mean squared move that turns one into the other:
@@ -269,16 +275,16 @@ assert np.isclose(frechet(a[:, None], b[:, None]), moved, rtol=0.001), (
 # |---|---|---|
 # | FID | (8) between the $u$ of generated and of real series | Do they look real? |
 # | J-FTSD | The same for $u$ and $v$ joined | Do the pairs look real? |
-# | CTTP | The mean of $u^\top v$ | Does each series fit its caption? |
+# | CTTP | The mean of $u^\top v$. We centre the codes, so a random pair scores 0 | Does each series fit its caption? |
 #
 # ## The method
 #
 # The network $\hat\varepsilon$ has three **views** of its task. *Time:* each variable is cut into patches
-# of several sizes, here 4 and 8, and patches of one size attend to each other. *Variables:* a second
+# of several sizes, here 4, 12 and 36, and patches of one size attend to each other. *Variables:* a second
 # attention runs across the variables. *Diffusion:* it is told the step.
 #
 # A text encoder turns the caption into one vector for each token. Averaging those would blur which word
-# belongs to which variable. So the **multi-focal processor** keeps a learned query for each variable $v$,
+# belongs to what. So the **multi-focal processor** keeps a learned query for each variable $v$,
 # each patch size $p$ and each stage $s$. A query attends to the tokens, and returns a vector $r$. The
 # condition for a patch is
 #
@@ -308,14 +314,25 @@ from icml25.papers.verbal_ts.estimator import Block
 chapter.show_source(method.MultiFocal.forward, Block.forward, method.Model.loss)
 
 # %% [markdown]
-# Here is one sample on its way from noise. Not every sample obeys, and we chose one that does. Below it
-# is where the seven queries looked. Nobody told a query which words were its own.
+# Here is one sample on its way from noise. Move the slider to follow it. The blue line is $\hat x_*$ of (6).
 
 # %%
 caption = wishes[1]
 conditions = live.model.processor(live.spell(caption))
-path = live.model.sample(conditions, 32, seed=2)  # [step, sample, variable, time]
-chapter.show(figures.denoising(path[:, 0, 0].numpy(), caption))
+path = live.model.sample(conditions, synth_u.LENGTH, seed=0)  # [step, 1, 1, time]
+
+
+def snapshot(left):
+    x, t = path[50 - left], torch.tensor([left - 1])
+    eps_pred, a = live.model.predict_noise(x, t, conditions), schedule.alpha_bar[t]
+    x_0 = (x - (1 - a).sqrt() * eps_pred) / a.sqrt()
+    return figures.denoising(x.ravel().numpy(), x_0.ravel().numpy(), left)
+
+
+chapter.show_slider(snapshot, [50, 40, 30, 25, 20, 15, 10, 5, 1], "Steps left", 15)
+
+# %% [markdown]
+# And here is where the seven queries looked. Nobody told a query which words were its own.
 
 # %%
 shares = method.attention(live.model.processor, live.spell(caption))[0]
@@ -325,48 +342,41 @@ chapter.show(figures.looks(shares.numpy(), readers.words(caption)))
 # A seed fixes all the noise. So we can edit a series by changing a word, and sampling again.
 
 # %%
-changes = {"falls": "rises", "dip": "spike", "slow": "no"}
+changes = {"down": "up", "peak": "sag", "slow": "no"}
 edited = {
-    f"{old} → {new}": live.generator.generate(caption.replace(old, new))[0, 0]
+    f"{old} → {new}": live.generator.generate(caption.replace(old, new))[0]
     for old, new in changes.items()
 }
-chapter.show(figures.edits(live.generator.generate(caption)[0, 0], edited, caption))
+chapter.show(figures.edits(live.generator.generate(caption)[0], edited))
 
 # %% [markdown]
 # ## The reproduction
 #
-# We train one noise estimator with six kinds of condition, on the same batches and the same noise.
+# The paper's Table 1 sets VerbalTS against TEdit, a diffusion model that is given attributes. We rebuild Synth-U from its
+# recipe, with 24,000 series to train on. Then we train one noise estimator with each kind of condition, on the same batches and the same noise.
 #
 # | Arm | Its condition |
 # |---|---|
 # | VerbalTS | The queries, on a frozen pretrained text encoder, MiniLM |
-# | One patch size | The same, with patches of 4 alone |
-# | Learned words | The same as VerbalTS, with word vectors learned from scratch. It is the live model above |
-# | Pooled text | The mean of the tokens, through a small network |
-# | Attributes | The trend and the season of each variable |
-# | No condition | A constant |
+# | Attributes | The trend's type and direction, and the season |
+# | Learned words | The same as VerbalTS, with word vectors learned from scratch. It is the live model above, and has one seed |
 #
-# A fifth of the combinations of trend, season and event never occur in training. We call them
-# **unseen**. There are controls on the instruments: true series must pass the checker, and the judge
-# must pick a caption's series from ten at twice the rate of chance.
+# As in the authors' code, each test caption gets ten samples by DDIM, and the judge scores their median at each time.
 
 # %%
 run, record = chapter.open_study(
     STUDY, profile, store, seeds, settings, device, workers, scheduler
 )
+chapter.show(figures.arms(run.results))
+
+# %%
 chapter.show_verdicts(run, record)
 
 # %% [markdown]
-# The study does not run the paper's headline, VT6, yet. VT1 to VT5 are our own questions. Only VT1 is
-# like the paper's Table 1, and it has our data and one of the three metrics.
+# ### Text against attributes (VT6)
 #
-# ### Text against attributes (VT1 and VT4)
-#
-# Each panel has six samples, for the first test captions of seed 0. Bars in the later figures are 95%
-# intervals over the seeds.
-
-# %%
-chapter.show(figures.arms(run.results))
+# The authors' judge is not to be had, and a judge's scale is arbitrary. So compare the ratios, and not the sizes. Lines are 95% intervals,
+# and grey dots are seeds.
 
 # %%
 chapter.show(figures.scores(run.results))
@@ -374,62 +384,98 @@ chapter.show_table(figures.table(run.results), 1)
 
 # %% tags=["remove-input"]
 from icml25.harness.chapter import claim, measured, say
-from icml25.harness.intervals import student
-from icml25.papers.verbal_ts.experiments import (
-    ATTRIBUTES,
-    NONE,
-    ONE_SIZE,
-    POOLED,
-    VERBAL,
-    WORDS,
-)
-from icml25.papers.verbal_ts.study import STOCKS, TRUE, judged, lead
+from icml25.papers.verbal_ts.data import STOCKS, SYNTH_U
+from icml25.papers.verbal_ts.experiments import ATTRIBUTES, NONE, VERBAL, WORDS
+from icml25.papers.verbal_ts.study import TRUE, judged
 
 recorded = record.results
-vt1, vt2, vt3, vt4, vt5 = (claim(record, f"VT{i}") for i in range(1, 6))
+vt5, vt6, vt7 = (claim(record, f"VT{i}") for i in (5, 6, 7))
+fid, jftsd, cttp = map(measured, vt6["conditions"][:3])
 
 
-def mean(arm, metric, data="generated"):
+def mean(arm, metric, data=SYNTH_U):
     return judged(recorded, arm, metric, data).mean()
 
 
 say(f"""
-    In the recorded full study, J-FTSD is {mean(VERBAL, "jftsd"):.1f} with text and
-    {mean(ATTRIBUTES, "jftsd"):.1f} with attributes. The difference is {measured(vt1, "+.1f")}, so VT1 is
-    **{vt1["verdict"]}**. The paper reports 32.9 against 58.1, with a judge whose scale is not ours. We built
-    the data so that the form lacks the event. So this shows that the model can use what only the text
-    says, and not that text beats a complete form. The attribute model is also weaker at what it is told: it
-    passes {mean(ATTRIBUTES, "test: season"):.0f}% of the checks of the season, and VerbalTS {mean(VERBAL, "test: season"):.0f}%.
+    In the recorded full study, FID with text is {fid} times that with attributes, where the paper has 0.77. For J-FTSD the ratio is
+    {jftsd}, against 0.65, and for CTTP it is {cttp}, against 1.34. VT6 is **{vt6["verdict"]}**.
 
-    The second patch size changes FID by {measured(vt4, "+.2f")}, so VT4 is **{vt4["verdict"]}**. It changes
-    the checks passed by {student(lead(recorded, ONE_SIZE, "test")):+.1f} points. It also brings half as
-    many tokens again, so some of that gain may come from the extra work.
+    The judge finds a true series' caption among 256 in {mean(TRUE, "retrieval"):.0f}% of cases. A later rerun of the benchmark reports 92.5% for its own.
+
+    The form lacks the details by design. So this shows that the model can use what only the text says, and not that text beats a complete form.
 """)
 
 # %% [markdown]
-# ### Do the series obey? (VT2 and VT3)
+# ### Do the series obey?
 #
-# The checker needs no learned judge. A model that ignores the caption passes about a third of the checks
-# of trend and season, and a seventh of those of the event.
+# The checker needs no learned judge. It is also the control of the attribute model, which must have learned what it is told.
 
 # %%
 chapter.show(figures.obedience(run.results))
 
 # %% tags=["remove-input"]
 say(f"""
-    In the recorded full study, VerbalTS passes {mean(VERBAL, "test"):.0f}% of the checks on familiar
-    combinations, and on unseen ones the percentage is {measured(vt2, ".0f")}. VT2 is **{vt2["verdict"]}**.
+    In the recorded full study, VerbalTS draws {mean(VERBAL, "test: shapelets"):.0f}% of the shapelets that a caption asks for, each in the right third. It gets
+    every part of a plan right in {mean(VERBAL, "test: all"):.0f}% of its samples, and the attribute model in {mean(ATTRIBUTES, "test: all"):.0f}%.
+""")
 
-    The pooled vector passes {mean(POOLED, "test"):.0f}%. The queries' lead is {measured(vt3, "+.1f")} points,
-    so VT3 is **{vt3["verdict"]}**. They also bring more weights, as the table shows, and we have not
-    separated the two.
+# %% [markdown]
+# ## What differs from the paper
+#
+# We did not see the paper's text. We follow the authors' code, and Table 1 in their README. Our noise estimator, processor, samplers and
+# losses reproduce that code's outputs on test cases. Synth-U's recipe is from the later ConTSG-Bench paper.
+#
+# | | The authors | Our `full` profile |
+# |---|---|---|
+# | Blocks | 64 channels and 8 heads | 32 channels and 2 heads, with no dropout |
+# | Training | 700 epochs in batches of 512, by Adam, with the loss (4) | 13 epochs in batches of 64, by Muon, with v-prediction (10) |
+# | Captions | Templates that we did not find | Templates of our own |
+# | Text encoder | Long-CLIP | MiniLM |
+# | Rival | TEdit | Our noise estimator, given a form |
+# | Judge | A Transformer | A small convolutional network, with codes of 32 numbers |
+# | Test set | 4,000 series | 384 |
+# | Other data | Synth-M and four real sets | Not run |
+#
+# That the form holds only the trend and the season is our reading of the benchmark. The data are the same for every seed, so the intervals cover
+# the training and the sampling, and not the choice of test series. We also mend two slips. The released queries all start at zero, so that only dropout tells them
+# apart; ours start at random. And we hide the captions' padding from them.
+#
+# The `large` profile trains on as many series as the authors do. It has not been run.
+#
+# ## One step beyond
+#
+# ### Is the median fair? (VT7)
+#
+# A caption leaves the phase of a wave open, so ten samples have ten phases, and their median has hardly any wave. The last column of the first figure
+# above shows it. Does the order depend on this?
+
+# %% tags=["remove-input"]
+fid, jftsd, cttp = map(measured, vt7["conditions"][:3])
+say(f"""
+    In the recorded full study, single samples give the ratios {fid} for FID, {jftsd} for J-FTSD and {cttp} for CTTP. VT7 is **{vt7["verdict"]}**.
+    The median raises VerbalTS's own FID from {mean(VERBAL, "single: fid"):.1f} to {mean(VERBAL, "fid"):.1f}. So most of the distance that it reports is of its own making.
+""")
+
+# %% [markdown]
+# ### Other words
+#
+# Our captions come from templates, and people's do not. So we reword the test captions in two ways that training never showed. With **new words**, a trend is
+# *sigmoid* and a peak is a *spike*. **Reversed** captions have their sentences in the other order. The table has the share of samples with each part right, in percent.
+
+# %%
+chapter.show_table(figures.rewordings(run.results), 0)
+
+# %% tags=["remove-input"]
+say(f"""
+    REWORDING_COMMENT
 """)
 
 # %% [markdown]
 # ### Captions by people (VT5)
 #
 # The TRUCE data set, by Jhamtani and Berg-Kirkpatrick, has 1,900 stretches of stock prices, each of 12
-# values. People wrote three short captions for each. We train on its training split and score on its
+# values. People wrote three short captions for each. We centre each series on its mean, train on the training split, and score single samples on the
 # test split.
 
 # %%
@@ -439,61 +485,11 @@ if len(run.results.select("truth", data=STOCKS)):
 
 # %% tags=["remove-input"]
 say(f"""
-    These captions say little. Given ten true series, the judge finds the one described
-    {mean(TRUE, "retrieval", STOCKS):.0f}% of the time in the recorded full study, against
-    {mean(TRUE, "retrieval"):.0f}% on the generated data. Among VerbalTS's samples it finds the right one
-    {mean(VERBAL, "retrieval", STOCKS):.0f}% of the time, and among the unconditional model's
+    These captions say little. Given ten of them, the judge finds a true series' own
+    {mean(TRUE, "retrieval", STOCKS):.0f}% of the time in the recorded full study. For VerbalTS's samples it does so
+    {mean(VERBAL, "retrieval", STOCKS):.0f}% of the time, and for those of a model with no condition
     {mean(NONE, "retrieval", STOCKS):.0f}%. The lead in CTTP is {measured(vt5, "+.2f")}, so VT5 is
     **{vt5["verdict"]}**.
-""")
-
-# %% [markdown]
-# ## What differs from the paper
-#
-# - **We follow the authors' code and README,** and did not see the paper's text. Our noise estimator,
-#   processor, samplers and losses reproduce that code's outputs on test cases.
-# - **The scale.** Their blocks have 64 channels and 8 heads, and they train for 700 epochs with batches of
-#   512. Ours have 32 channels and 2 heads. We take 1,500 steps of 64 with no dropout, and half as many
-#   on the stocks.
-# - **The training.** The authors use the plain loss (4) and Adam. We use v-prediction (10), and the
-#   optimiser Muon for the matrices. With Adam alone, a pilot of this length never learned the waves. Every
-#   arm has the same step size, which we chose on another seed with the arm that learns its words.
-# - **The data.** The generated series, their captions and the checker are ours. We use none of the paper's
-#   six data sets. Each stock series is centred on its own mean. The data are the same for every seed.
-# - **The text encoder** is MiniLM, in place of Long-CLIP.
-# - **The attribute arm is not TEdit,** the paper's rival. It is our noise estimator, given a form.
-# - **Two slips are mended.** The released queries all start at zero, so that only dropout tells them
-#   apart; ours start at random. And we hide the captions' padding from them.
-# - **The judge** has dense layers and codes of 16 numbers, so our metrics cannot be compared in size with
-#   the paper's. It learns from the same pairs and the same text encoder as the generators.
-# - **We score single samples, drawn by DDPM.** The authors' code scores the pointwise median of ten.
-#   Exercise 3 shows what that would do here.
-#
-# ## One step beyond
-#
-# Our captions come from templates, and people do not. So we reword the test captions in three ways that
-# training never showed.
-#
-# | Rewording | Example |
-# |---|---|
-# | New words | Demand *increases*, with *a surge at the outset* and *rapid oscillations*. |
-# | Price first | The two sentences change places. |
-# | A denial | Demand *does not fall but* rises, with… |
-
-# %%
-chapter.show(figures.rewordings(run.results))
-
-# %% tags=["remove-input"]
-say(f"""
-    In the recorded full study, pretraining pays on **new words**. With MiniLM, {mean(VERBAL, "new words"):.0f}% of the
-    checks pass, against {mean(WORDS, "new words"):.0f}% with learned words and {mean(NONE, "new words"):.0f}% with no condition.
-
-    With **price first**, VerbalTS falls to {mean(VERBAL, "price first"):.0f}%. Demand always came first in training, so its
-    query could learn "the first sentence", and never needed the word "demand". The sharp attention that we
-    saw above is real, but it is not understanding. Vary the order in your own captions.
-
-    A **denial** brings VerbalTS down to {mean(VERBAL, "a denial"):.0f}%. The learned words keep {mean(WORDS, "a denial"):.0f}%, but
-    only by luck: that model knows none of the added words, and skips them.
 """)
 
 # %% [markdown]
@@ -532,16 +528,18 @@ assert np.array_equal(again.generate("a busy evening", n=20), days), (
 #
 # ## Exercises
 #
-# **1. Changing your mind.** Sample with the first caption, in which demand rises, but give the second to
-# some stages. Which stages does it take to make demand fall? Use (7) to guess first.
+# **1. Changing your mind.** Sample with the first caption, in which the trend goes up, but give the second to
+# some stages. Which stages does it take to make it fall? Use (7) to guess first.
 
 # %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
 rising, falling = live.model.processor(live.spell(*wishes))  # each is [stage, ...]
 for stages in ([2], [1], [0], [1, 0]):
     mixed = rising.clone()
     mixed[stages] = falling[stages]
-    drawn = live.model.sample(mixed.expand(20, -1, -1, -1, -1), 32, seed=0)[-1]
-    falls = synthetic.check(drawn.numpy())[:, 0, 0] == 2
+    drawn = live.model.sample(mixed.expand(20, -1, -1, -1, -1), synth_u.LENGTH, seed=0)[
+        -1
+    ]
+    falls = synth_u.check(drawn[:, 0].numpy())[:, 1] == 1
     print(f"In the stages {stages}: {'most' if falls.mean() > 0.5 else 'few'} fall")
 chapter.say("""
     Stage 2 has almost no signal to steer. The trend crosses the black line in stage 1,
@@ -566,15 +564,15 @@ chapter.say("""
 
 # %% [markdown]
 # **3. The median of ten.** Draw ten true series of one plan, and take their median at each time. Does it
-# still have the plan's waves and its spike?
+# still have the plan's season and its peak?
 
 # %% jupyter={"outputs_hidden": true, "source_hidden": true} tags=["hide-cell"]
-plan = np.array([1, 2, 3])  # rising, fast waves, a late spike
-tens = synthetic.draw_series(np.tile(plan, (500, 10, 1)), rng)
-passed = (synthetic.check(np.median(tens, axis=1)) == plan).mean(0)
-print("Trend {:.0%}, season {:.0%}, event {:.0%}".format(*passed))
+plan = np.array([0, 0, 2, 0, 0, 0, 1])  # rising, two cycles, a late peak
+tens = synth_u.draw_series(np.tile(plan, (2000, 1)), rng).reshape(200, 10, -1)
+passed = (synth_u.check(np.median(tens, axis=1)) == plan).mean(0)
+print("Direction {:.0%}, season {:.0%}, peak {:.0%}".format(*passed[[1, 2, 6]]))
 chapter.say("""
-    Waves of different phases cancel, and a spike that wanders is flattened. So the
+    Waves of different phases cancel, and a peak that wanders is flattened. So the
     median of a perfect generator's samples is not a fair sample. It rewards a model
     that always picks the same phase.
 """)

@@ -1,23 +1,20 @@
 """VerbalTS: the diffusion's mathematics, the data and the judge."""
 
-import re
-
 import numpy as np
 import pytest
 import torch
 
 import parity_cases
 from icml25.nn.seeding import seeded
-from icml25.papers.verbal_ts import corpora, evaluator, experiments, readers, synthetic
+from icml25.papers.verbal_ts import data, evaluator, experiments, readers, synth_u
 from icml25.papers.verbal_ts.diffusion import STEPS
-from icml25.papers.verbal_ts.estimator import Sizes, patched
+from icml25.papers.verbal_ts.estimator import Config, patched
 from icml25.papers.verbal_ts.method import attention
-from icml25.papers.verbal_ts.muon import Muon
 
 
 @pytest.fixture(scope="module")
 def parts():
-    return corpora.generated(480)
+    return data.generated(15, 2)
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +25,7 @@ def texts(parts):
 
 def model_of(arm, texts):
     with seeded(0):
-        return experiments.build(arm, Sizes(2, (4, 8)), texts).eval().requires_grad_(False)
+        return experiments.build(arm, Config(2, (4, 8)), texts).eval().requires_grad_(False)
 
 
 @pytest.mark.parametrize("sampler", ["ddpm", "ddim"])
@@ -36,10 +33,14 @@ def test_the_exact_noise_leads_each_sampler_to_the_data(texts, sampler):
     model, mean, spread = model_of(experiments.NONE, texts), 2.0, 0.5
 
     def exact(x, t, conditions):
-        kept = model.schedule.kept[t]
-        return (1 - kept).sqrt() * (x - kept.sqrt() * mean) / (kept * spread**2 + 1 - kept)
+        alpha_bar = model.schedule.alpha_bar[t]
+        return (
+            (1 - alpha_bar).sqrt()
+            * (x - alpha_bar.sqrt() * mean)
+            / (alpha_bar * spread**2 + 1 - alpha_bar)
+        )
 
-    model.guess = exact
+    model.predict_noise = exact
     made = model.sample(torch.zeros(100), 32, 0, sampler)[-1]
     assert made.mean() == pytest.approx(mean, abs=0.03)
     assert 0.85 * spread < made.std() < spread  # fifty steps lose a little of the spread
@@ -54,14 +55,15 @@ def test_each_step_reads_its_own_stage(texts):
     conditions = model.processor(texts.rows([0] * STEPS))
     changed, x, t = conditions.clone(), torch.ones(STEPS, 2, 32), torch.arange(STEPS)
     changed[:, 1] += 1
-    moved = (model.guess(x, t, conditions) != model.guess(x, t, changed)).flatten(1).any(1)
+    moved = (
+        (model.predict_noise(x, t, conditions) != model.predict_noise(x, t, changed)).any(2).any(1)
+    )
     assert t[moved].tolist() == list(range(17, 34))
 
 
-@pytest.mark.parametrize("arm", [experiments.VERBAL, experiments.POOLED])
-def test_padding_is_not_read(texts, arm):
+def test_padding_is_not_read(texts):
     row = int(texts.padding.sum(1).argmax())
-    padded, processor = texts.rows([row]), model_of(arm, texts).processor
+    padded, processor = texts.rows([row]), model_of(experiments.VERBAL, texts).processor
     bare = padded.rows(np.s_[:, : int((~padded.padding).sum())])
     assert bare.tokens.shape != padded.tokens.shape
     torch.testing.assert_close(processor(padded), processor(bare), atol=1e-5, rtol=0)
@@ -75,31 +77,56 @@ def test_the_queries_look_at_different_tokens_and_never_at_padding(texts):
     assert torch.pdist(looks[0]).min() > 0.01
 
 
-def test_the_rules_recover_every_plan_and_noise_passes_few():
-    rng, every = np.random.default_rng(0), np.indices(synthetic.CHOICES).reshape(3, -1).T
-    plans = np.tile(every, (10, 1, 1))
-    assert np.array_equal(synthetic.check(synthetic.draw_series(plans, rng)), plans)
-    assert np.mean(synthetic.check(rng.normal(size=(10, 63, 32))) == plans) < 0.32
+def test_synth_u_follows_its_recipe():
+    rng = np.random.default_rng(0)
+    plans = synth_u.draw_plans(200, rng)
+    assert set(np.unique(plans[:, :3], axis=0, return_counts=True)[1]) == {200}
+    shares = np.bincount(plans[:, 4:].ravel()) / plans[:, 4:].size
+    assert shares == pytest.approx([0.7, 0.1, 0.1, 0.1], abs=0.01)
+    assert synth_u.TRENDS[:, 0, -1] == pytest.approx(1, abs=1e-4)
+    assert synth_u.TRENDS[:, 1, 0] == pytest.approx(0, abs=1e-4)
+
+    def above_trend(*plan):
+        return synth_u.draw_series(np.tile([0, 0, *plan], (500, 1)), rng) - synth_u.TIME
+
+    assert above_trend(0, 0, 0, 0, 0).std() == pytest.approx(0.05, abs=0.002)
+    assert above_trend(3, 0, 0, 0, 0).std() == pytest.approx(0.5 / 2**0.5, abs=0.015)
+    sags = above_trend(0, 0, 0, 2, 0)
+    assert sags.min(1).mean() == pytest.approx(-1.1, abs=0.02)
+    assert (sags.argmin(1).min(), sags.argmin(1).max()) == (43 + 4, 84 - 4)
 
 
-def test_unseen_combinations_are_new_but_their_parts_are_not(parts):
-    seen, unseen = (parts[name].plans.reshape(-1, 3) for name in ("train", "unseen"))
-    assert not set(map(tuple, seen)) & set(map(tuple, unseen))
-    assert [len(set(column)) for column in seen.T] == list(synthetic.CHOICES)
+def test_the_rules_recover_nearly_every_plan_and_noise_passes_none():
+    rng = np.random.default_rng(0)
+    plans = synth_u.draw_plans(20, rng)
+    assert (synth_u.check(synth_u.draw_series(plans, rng)) == plans).all(1).mean() > 0.98
+    assert not (synth_u.check(rng.normal(size=(len(plans), 128))) == plans).all(1).any()
 
 
-def test_training_series_follow_the_caption_that_they_are_paired_with(parts):
-    series, captions, plans = parts["train"]
-    rows = np.arange(0, len(series), 17)
-    assert np.array_equal(synthetic.check(series[rows]), plans[rows % len(captions)])
-    for caption, (demand, _) in zip(captions, plans, strict=True):
-        assert bool(re.match("Demand (rises|climbs|goes up)", caption)) == (demand[0] == 1)
+def test_a_caption_names_its_plan_and_no_other(parts):
+    _, captions, plans = parts["train"]
+    assert len(set(captions)) == len(np.unique(plans, axis=0))
+    assert [("goes up" in caption) for caption in captions] == list(plans[:, 1] == 0)
+
+
+def test_a_repeated_caption_is_read_once(parts, texts):
+    captions = parts["train"].captions
+    read = readers.read(captions, None, readers.vocabulary(captions), "cpu")
+    assert len(read.texts.tokens) == len(set(captions)) < len(captions)
+    assert torch.equal(read.of(slice(None)).tokens, texts.tokens)
 
 
 def test_new_words_are_new(parts):
     known = set(readers.vocabulary(parts["train"].captions))
     assert all(len(set(readers.words(c)) - known) >= 3 for c in parts["new words"].captions)
-    assert set(readers.vocabulary(parts["price first"].captions)) <= known
+    assert set(readers.vocabulary(parts["reversed"].captions)) <= known
+
+
+def test_retrieval_counts_a_twin_of_the_caption_as_right():
+    u = np.array([[1.0, 0], [1, 0], [0, 1], [2, 1]])
+    v = np.array([[1.0, 0], [1, 0], [0, 1], [0, 1]])  # the last series prefers two of the others
+    assert evaluator.retrieval(np.c_[u, v], 4) == pytest.approx(75)
+    assert evaluator.retrieval(np.c_[u, v], 2) == pytest.approx(100 * (3 + 1 / 3) / 4)
 
 
 def test_the_frechet_distance_of_a_shift_and_a_stretch():
@@ -113,35 +140,23 @@ def test_only_the_joint_distance_sees_a_wrong_pairing():
     right, wrong = np.hstack([codes, codes]), np.hstack([codes[::-1], codes])
     found = evaluator.metrics(wrong, right)
     assert found["fid"] < 1e-6 and found["jftsd"] > 10 and abs(found["cttp"]) < 0.5
-    assert evaluator.retrieval(right) > 95
-    assert evaluator.retrieval(wrong) == pytest.approx(10, abs=2)
+    assert evaluator.retrieval(right, 10) > 95
+    assert evaluator.retrieval(wrong, 10) == pytest.approx(10, abs=2)
 
 
 def test_no_stock_series_is_in_both_splits():
-    for name in corpora.files("stocks"):
+    for name in data.files("stocks"):
         parity_cases.local_file(name)
-    train, test = corpora.stocks().values()
+    train, test = data.stocks().values()
     assert (len(train.captions), len(test.captions)) == (4560, 570)
     assert not {row.tobytes() for row in train.series} & {row.tobytes() for row in test.series}
-
-
-@pytest.mark.parametrize("shape", [(16, 48), (48, 16)])
-def test_muon_follows_pytorchs_to_the_precision_of_bfloat16(shape):
-    if not hasattr(torch.optim, "Muon"):
-        pytest.skip("This PyTorch has no Muon.")
-    ours, theirs = (torch.zeros(shape, requires_grad=True) for _ in "12")
-    muon = Muon([ours])
-    peer = torch.optim.Muon([theirs], lr=0.1, weight_decay=0, adjust_lr_fn="match_rms_adamw")
-    for slope in torch.randn(4, *shape, generator=torch.Generator().manual_seed(0)):
-        ours.grad, theirs.grad = slope.clone(), slope.clone()
-        muon.step(0.1)
-        peer.step()
-    assert (ours - theirs).norm() < 0.03 * theirs.norm()
 
 
 def test_the_weighted_loss_is_the_error_in_the_velocity(texts):
     model, rng = model_of(experiments.NONE, texts).double(), torch.Generator().manual_seed(0)
     clean, noise = torch.randn(2, STEPS, 2, 32, generator=rng, dtype=torch.float64)
-    kept, t = model.schedule.kept, torch.arange(STEPS)
-    model.estimator.forward = lambda *_: kept.sqrt() * noise - (1 - kept).sqrt() * clean + 0.5
+    alpha_bar, t = model.schedule.alpha_bar, torch.arange(STEPS)
+    model.estimator.forward = lambda *_: (
+        alpha_bar.sqrt() * noise - (1 - alpha_bar).sqrt() * clean + 0.5
+    )
     assert model.loss(clean, texts.rows(t), t, noise) == pytest.approx(0.25)

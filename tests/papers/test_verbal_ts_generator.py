@@ -7,7 +7,7 @@ import torch
 import transformers
 
 from icml25.errors import DataWarning, InputError
-from icml25.papers.verbal_ts import SeriesGenerator, fit, own_data, readers
+from icml25.papers.verbal_ts import SeriesGenerator, api, fit, readers
 
 RNG = np.random.default_rng(0)
 UP = np.arange(40) % 2 == 0
@@ -71,7 +71,7 @@ def test_gaps_a_wild_value_and_a_missing_caption_are_not_learned():
 def test_a_rare_peak_is_not_a_wild_value():
     series = RNG.normal(size=(200, 1, 100))
     series[:10, 0, 50] = 1000
-    assert own_data._filled(series)[1].all()
+    assert api._filled(series)[1].all()
 
 
 SIZES = {"vocab_size": 9, "hidden_size": 12, "num_hidden_layers": 1, "num_attention_heads": 2}

@@ -9,7 +9,7 @@ from torch import nn
 import parity_cases
 from icml25.papers.verbal_ts import evaluator, readers
 from icml25.papers.verbal_ts.diffusion import Schedule, stage_width
-from icml25.papers.verbal_ts.estimator import Estimator, Sizes
+from icml25.papers.verbal_ts.estimator import Config, Estimator
 from icml25.papers.verbal_ts.method import MultiFocal
 
 ESTIMATOR_NAMES = {
@@ -37,8 +37,8 @@ def run_steps(num_steps, beta_start, beta_end, schedule, **arrays):
     ours = Schedule(num_steps, beta_start, beta_end)
     x, eps, z, t = (torch.tensor(arrays[name]) for name in ("x", "eps", "z", "t"))
     return {
-        "alpha_bar": ours.kept.flatten(),
-        "noised": ours.noised(x, t, eps),
+        "alpha_bar": ours.alpha_bar.flatten(),
+        "noised": ours.add_noise(x, t, eps),
         "ddpm": ours.ddpm(x, t, eps, z),
         "ddim": ours.ddim(x, t, eps),
     }
@@ -48,7 +48,7 @@ def run_steps(num_steps, beta_start, beta_end, schedule, **arrays):
 def run_estimator(config, x, condition, t, weights):
     names = "channels blocks heads feed_forward step_embedding time_embedding variable_embedding"
     ours = Estimator(
-        Sizes(len(x[0]), tuple(config["patch_sizes"]), *map(config.get, names.split()))
+        Config(len(x[0]), tuple(config["patch_sizes"]), *map(config.get, names.split()))
     )
     state = {}
     for name, value in weights.items():
@@ -69,7 +69,7 @@ def run_processor(num_steps, stages, tokens, t, weights):
     w, tokens = {name: torch.tensor(value) for name, value in weights.items()}, torch.tensor(tokens)
     hidden = len(w["var_cross_attn.layers.0.linear1.bias"])
     patches = (1,) * w["scale_emb"].shape[1]
-    sizes = Sizes(w["var_emb"].shape[1], patches, len(w["proj_out.bias"]), heads=8, hidden=hidden)
+    sizes = Config(w["var_emb"].shape[1], patches, len(w["proj_out.bias"]), heads=8, hidden=hidden)
     ours = MultiFocal(Given(), tokens.shape[2], sizes, stages).eval()
     layers = {name.removeprefix("var_cross_attn."): v for name, v in w.items() if "attn" in name}
     for focus, queries in zip(ours.foci, ("var_emb", "scale_emb", "step_emb"), strict=True):

@@ -71,10 +71,13 @@ def frechet(a: np.ndarray, b: np.ndarray) -> float:
 
 
 def metrics(made: np.ndarray, real: np.ndarray) -> dict[str, float]:
-    """FID, J-FTSD and CTTP, from the `codes` of generated pairs and of the training pairs."""
-    u, v = np.hsplit(made, 2)
+    """FID, J-FTSD and CTTP, from the `codes` of generated pairs and of the training pairs.
+
+    The contrastive loss leaves CTTP's zero open. We centre the codes, so a random pair scores 0.
+    """
+    u, v = np.hsplit(made - real.mean(0), 2)
     return {
-        "fid": frechet(u, np.hsplit(real, 2)[0]),
+        "fid": frechet(np.hsplit(made, 2)[0], np.hsplit(real, 2)[0]),
         "jftsd": frechet(made, real),
         "cttp": float((u * v).sum(1).mean()),
     }

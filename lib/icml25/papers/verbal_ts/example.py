@@ -6,10 +6,10 @@ import torch
 
 from icml25.harness.trials import Results
 from icml25.papers.verbal_ts import readers, synth_u
+from icml25.papers.verbal_ts.api import SeriesGenerator, build
 from icml25.papers.verbal_ts.data import SYNTH_U
 from icml25.papers.verbal_ts.experiments import PATCHES, WORDS
 from icml25.papers.verbal_ts.method import Model
-from icml25.papers.verbal_ts.api import SeriesGenerator, build
 
 
 class Example(NamedTuple):

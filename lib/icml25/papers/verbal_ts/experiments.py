@@ -25,7 +25,7 @@ NONE, ATTRIBUTES, VERBAL, WORDS = "no condition", "attributes", "VerbalTS", "lea
 PATCHES = {SYNTH_U: (4, 12, 36), STOCKS: (2, 4)}  # the first are the authors'
 CANDIDATES = {SYNTH_U: 256, STOCKS: 10}  # for the judge's own test
 LEARNED = "learned"  # in place of a pretrained encoder's name
-SHOWN = 4  # test captions of seed 0 that are kept for the figures
+SHOWN, REPEATS = 4, 10  # test captions of seed 0 that are kept for the figures, and samples of each
 
 
 @lru_cache(4)
@@ -160,7 +160,9 @@ def generator(
 
     arrays = {}
     if seed == 0:
-        arrays["samples"] = made[:, _shown(parts[TEST])].transpose(0, 1).half().cpu().numpy()
+        texts, index = asked[TEST]
+        shown = draw(Captions(texts, index[_shown(parts[TEST]).repeat(REPEATS)]))
+        arrays["samples"] = shown.unflatten(0, (SHOWN, REPEATS)).half().cpu().numpy()
     if seed == 0 and arm == WORDS:  # the chapter's live model, which needs no download
         arrays |= {f"weights.{name}": value for name, value in _weights(model, np.float16).items()}
         arrays["vocabulary"] = np.array(readers.vocabulary(parts[TRAIN].captions))

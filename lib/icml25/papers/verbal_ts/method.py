@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from icml25.papers.verbal_ts.diffusion import STAGES, STEPS, Schedule, stage_width
-from icml25.papers.verbal_ts.estimator import Estimator, Config
+from icml25.papers.verbal_ts.estimator import Config, Estimator
 from icml25.papers.verbal_ts.readers import Texts
 
 SAMPLERS = ("ddpm", "ddim")

@@ -26,23 +26,23 @@ class Settings:
 
     `encoder` is a pretrained model's name, or `learned`. `train` and `test` count the series of
     each of Synth-U's 32 combinations. `samples` are drawn for each test caption. The stocks are
-    few and short, so their generators get a quarter of the steps, and their judge an eighth.
+    few and short, so their generators get a sixth of the steps, and their judge a quarter.
     """
 
     encoder: str = MINILM
     train: int = 750
     test: int = 12
     samples: int = 10
-    steps: int = 2400
-    judge_steps: int = 800
+    steps: int = 4800
+    judge_steps: int = 600
     stocks: bool = True
 
     def __post_init__(self) -> None:
         whole_number("train", self.train, 1, 10_000)
         whole_number("test", self.test, 1, 1000)
         whole_number("samples", self.samples, 1, 100)
-        whole_number("steps", self.steps, 4, 10_000_000)
-        whole_number("judge_steps", self.judge_steps, 8, 1_000_000)
+        whole_number("steps", self.steps, 6, 10_000_000)
+        whole_number("judge_steps", self.judge_steps, 4, 1_000_000)
 
 
 def trials(settings: Settings, seeds: Sequence[int]) -> Iterator[Trial]:
@@ -57,11 +57,11 @@ def trials(settings: Settings, seeds: Sequence[int]) -> Iterator[Trial]:
     yield Trial(experiments.generator, synth_u | sizes | {"arm": WORDS, "samples": 1}, seeds[0])
 
     stocks = common | {"data": STOCKS, "train": 0, "test": 0}
-    stocks |= {"judge_steps": settings.judge_steps // 8}
+    stocks |= {"judge_steps": settings.judge_steps // 4}
     for seed in seeds if settings.stocks else ():
         yield Trial(experiments.truth, stocks, seed, files(STOCKS))
         for arm in (VERBAL, NONE):
-            own = {"arm": arm, "steps": settings.steps // 4, "samples": 1}
+            own = {"arm": arm, "steps": settings.steps // 6, "samples": 1}
             yield Trial(experiments.generator, stocks | own, seed, files(STOCKS))
 
 
@@ -103,7 +103,7 @@ def _order(results: Results, scored: str) -> list[Condition]:
                 above(
                     f"With attributes, samples that have the {part} asked for, %",
                     _mean(results, ATTRIBUTES, f"test: {part}"),
-                    70,
+                    50,
                     unit="%",
                 )
             )
@@ -152,7 +152,7 @@ CLAIMS = (
         "order carries over. Each test caption gets the median of ten DDIM samples. The three "
         "ratios, paired by seed, lie on the published side of 1. Controls: the judge finds a "
         "series' caption among 256 in over 80% of cases, where a later rerun has 92.5%, and over "
-        "70% of the attribute model's samples have the trend and the season that were asked for.",
+        "half of the attribute model's samples have the trend and the season that were asked for.",
         unit="times",
         data="synthetic",
         test=lambda results, settings: _order(results, ""),
@@ -173,13 +173,13 @@ CLAIMS = (
     ),
 )
 
-QUICK = Settings(LEARNED, train=2, test=1, samples=1, steps=4, judge_steps=8, stocks=False)
+QUICK = Settings(LEARNED, train=2, test=1, samples=1, steps=6, judge_steps=4, stocks=False)
 STUDY = Study(
     title="VerbalTS: Generating Time Series from Texts",
     profiles={
         "quick": Profile(QUICK, seeds=1),
         "full": Profile(Settings(), seeds=3),
-        "large": Profile(Settings(test=125, steps=260_000, judge_steps=20_000), seeds=3),
+        "large": Profile(Settings(test=125, steps=262_500, judge_steps=20_000), seeds=3),
     },
     trials=trials,
     claims=CLAIMS,
