@@ -187,8 +187,8 @@ STUDY = Study(
         {
             "data": SYNTH_U,
             "encoder": LEARNED,
-            "train": 2,
-            "test": 1,
+            "train": dict.fromkeys((0, Settings.train), 2),
+            "test": dict.fromkeys((0, Settings.test), 1),
             "samples": 1,
             "steps": 2,
             "judge_steps": 2,
