@@ -29,11 +29,13 @@ class Triple(NamedTuple):
     unwanted: Tokens
 
 
-def augment(triple: Triple, max_prefix: int, rng: np.random.Generator) -> Triple:
+def augment(
+    triple: Triple, max_prefix: int, rng: np.random.Generator, plain: float = NO_PREFIX
+) -> Triple:
     """Move the first k tokens of the unwanted answer, never all, to the end of the prompt."""
     longest = min(max_prefix, len(triple.unwanted) - 1)
-    plain, share = rng.random(2)
-    k = 0 if plain < NO_PREFIX or longest == 0 else 1 + int(share * longest)
+    chance, share = rng.random(2)
+    k = 0 if chance < plain or longest == 0 else 1 + int(share * longest)
     return Triple(triple.prompt + triple.unwanted[:k], triple.refusal, triple.unwanted[k:])
 
 

@@ -13,7 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 from icml25.nn import schedules
 from icml25.nn.progress import track
 from icml25.papers.door.answers import UNSCORED, Answers, LogProbs, scored_log_probs
-from icml25.papers.door.batches import Pair, Triple, augment, draw, pad
+from icml25.papers.door.batches import NO_PREFIX, Pair, Triple, augment, draw, pad
 from icml25.papers.door.method import imitation
 from icml25.papers.door.objectives import ALPHA, BETA, OBJECTIVES, TAU, alignment_loss
 
@@ -32,6 +32,7 @@ class Config:
     alpha: float = ALPHA
     beta: float = BETA
     tau: float = TAU
+    plain: float = NO_PREFIX  # the share of refusals with no prefix
 
 
 def logits_of(model: Any, tokens: Tensor) -> Tensor:
@@ -116,7 +117,7 @@ def fit(
 
     def loss() -> Tensor:
         plain = draw(triples, config.batch, rng)
-        prefixed = [augment(triple, config.max_prefix, rng) for triple in plain]
+        prefixed = [augment(triple, config.max_prefix, rng, config.plain) for triple in plain]
         # DPO compares two ways to go on from one prefix. The others unlearn the whole answer.
         unwanted = prefixed if config.method == "dpo" else plain
         pairs = {
