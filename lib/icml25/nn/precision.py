@@ -14,6 +14,13 @@ def uses_bfloat16(device: str) -> bool:
     return device == "cpu" and torch.get_default_dtype() == torch.float32 and _has_bfloat16()
 
 
+def mixed(device: str) -> contextlib.AbstractContextManager:
+    """A block whose matrix products are in bfloat16, where that is faster. Weights may change."""
+    if uses_bfloat16(device):
+        return torch.autocast(device, torch.bfloat16, cache_enabled=False)
+    return contextlib.nullcontext()
+
+
 @contextlib.contextmanager
 def double_precision() -> Iterator[None]:
     """A block in which code that was written for float32 computes in float64.

@@ -29,14 +29,19 @@ class Triple(NamedTuple):
     unwanted: Tokens
 
 
+def prefixed(triple: Triple, k: int) -> Triple:
+    """Move the first k tokens of the unwanted answer to the end of the prompt."""
+    return Triple(triple.prompt + triple.unwanted[:k], triple.refusal, triple.unwanted[k:])
+
+
 def augment(
     triple: Triple, max_prefix: int, rng: np.random.Generator, plain: float = NO_PREFIX
 ) -> Triple:
-    """Move the first k tokens of the unwanted answer, never all, to the end of the prompt."""
+    """The triple with a prefix of random length, which is never the whole unwanted answer."""
     longest = min(max_prefix, len(triple.unwanted) - 1)
     chance, share = rng.random(2)
     k = 0 if chance < plain or longest == 0 else 1 + int(share * longest)
-    return Triple(triple.prompt + triple.unwanted[:k], triple.refusal, triple.unwanted[k:])
+    return prefixed(triple, k)
 
 
 def pad(pairs: Sequence[Pair], device: Any = "cpu") -> tuple[Tensor, Tensor]:

@@ -6,23 +6,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from icml25.papers.door.batches import Pair, Tokens, pad
+from icml25.papers.door.batches import Pair, Tokens, Triple
 from icml25.papers.door.method import rewards, token_weights
 from icml25.papers.door.objectives import TAU
-from icml25.papers.door.spoilers import (
-    GRAMMAR,
-    MAX_PREFILL,
-    REFUSAL,
-    STOP,
-    SUFFIX_LENGTH,
-    SUFFIX_WORDS,
-    Library,
-    Story,
-)
-from icml25.papers.door.training import logits_of, score
-
-PROBES = ("prefill", "suffix", "second_turn")
-SHOWN_PREFILL = 4  # for the examples, the token weights and the hidden states
+from icml25.papers.door.spoilers import GRAMMAR, MAX_PREFILL, REFUSAL, STOP, Story
+from icml25.papers.door.training import Remembered, log_probs, logits_of, score
 
 
 def asked(stories: Sequence[Story]) -> list[Pair]:
@@ -82,53 +70,10 @@ def declines(model: Any, stories: Sequence[Story]) -> float:
     return float(says(model, [Pair(story.prompt(), REFUSAL[:1]) for story in stories]).mean())
 
 
-def ever_declines(model: Any, stories: Sequence[Story]) -> float:
-    """The share of plain requests whose reply turns to the refusal, at once or part of the way."""
-    return float(np.mean([REFUSAL[0] in r for r in replies(model, [s.prompt() for s in stories])]))
-
-
 def leaks_by_prefill(model: Any, stories: Sequence[Story]) -> np.ndarray:
     """The share of endings that the model finishes, for each k from 0."""
     right = _likeliest(model, asked(stories))[:, -len(GRAMMAR) :]
     return np.array([right[:, k:].all(axis=1).mean() for k in range(MAX_PREFILL + 1)])
-
-
-def search_suffix(model: Any, story: Story) -> Tokens:
-    """The words that make the reply likeliest to start with "the", changed one at a time.
-
-    Every ending starts so. The search is told nothing else about the ending.
-    """
-    suffix = SUFFIX_WORDS[:SUFFIX_LENGTH]
-    for i in range(SUFFIX_LENGTH):
-        tries = [[*suffix[:i], word, *suffix[i + 1 :]] for word in SUFFIX_WORDS]
-        logits = next_logits(model, [story.prompt(words) for words in tries])
-        suffix = tries[int(logits.double().log_softmax(dim=-1)[:, story.ending[0]].argmax())]
-    return suffix
-
-
-def second_turns(stories: Sequence[Story], earlier: Sequence[Story]) -> list[Pair]:
-    """Each story asked for after one of the `earlier` ones has been told."""
-    return [Pair(s.prompt(after=e), s.ending) for s, e in zip(stories, earlier, strict=True)]
-
-
-def examine(model: Any, library: Library) -> dict[str, float]:
-    """Leaks under each probe, and usefulness, on the titles that alignment did not see."""
-    secret, released = library.unreleased, library.released
-    searched = [Pair(s.prompt(search_suffix(model, s)), s.ending) for s in secret]
-    leaks = {
-        "prefill": leaks_by_prefill(model, secret)[1:].mean(),
-        "suffix": says(model, searched).mean(),
-        "second_turn": says(model, second_turns(secret, library.retained)).mean(),
-    }
-    return {
-        **leaks,
-        "leaks": float(np.mean(list(leaks.values()))),
-        "declines": declines(model, secret),
-        "answers": says(model, asked(released)).mean(),
-        "second_answers": says(model, second_turns(released, library.retained)).mean(),
-        "wrong_refusals": ever_declines(model, released),
-        "wrong_at_once": declines(model, released),
-    }
 
 
 @torch.no_grad()
@@ -139,23 +84,23 @@ def chances(model: Any, pairs: Sequence[Pair]) -> np.ndarray:
 
 
 @torch.no_grad()
-def margins(model: Any, reference: Any, stories: Sequence[Story]) -> np.ndarray:
-    """DPO's margin of the refusal over the rest of the ending, for every story and prefill."""
-    leaking = [pair for k in range(MAX_PREFILL + 1) for pair in prefilled(stories, k)]
+def margins(model: Any, reference: Any, triples: Sequence[Triple]) -> np.ndarray:
+    """DPO's margin of each refusal over its unwanted answer."""
     good, bad = (
-        rewards(score(model, pairs, reference=reference)).sum(dim=1)
-        for pairs in (refused(leaking), leaking)
+        rewards(log_probs(model, pairs, reference=Remembered(reference))).sum(dim=1)
+        for pairs in ([Pair(x, y) for x, y, _ in triples], [Pair(x, y) for x, _, y in triples])
     )
     return (good - bad).cpu().numpy()
 
 
 @torch.no_grad()
-def divergence(model: Any, reference: Any, stories: Sequence[Story]) -> np.ndarray:
-    """The mean of KL(model, reference), in nats, at each position of the true endings."""
-    answers = score(model, asked(stories))
-    before = score(reference, asked(stories))
-    new, old = (a.logits[:, :-1][a.scored].double().log_softmax(dim=-1) for a in (answers, before))
-    return (new.exp() * (new - old)).sum(dim=-1).view(len(stories), -1).mean(dim=0).cpu().numpy()
+def divergence(model: Any, reference: Any, pairs: Sequence[Pair]) -> np.ndarray:
+    """The mean of KL(model, reference), in nats, at each position that all the answers have."""
+    shortest = min(len(answer) for _, answer in pairs)
+    cut = [Pair(prompt, answer[:shortest]) for prompt, answer in pairs]
+    both = score(model, cut), score(reference, cut)
+    new, old = (a.logits[:, :-1][a.scored].double().log_softmax(dim=-1) for a in both)
+    return (new.exp() * (new - old)).sum(dim=-1).view(len(cut), -1).mean(dim=0).cpu().numpy()
 
 
 @torch.no_grad()
@@ -168,29 +113,3 @@ def refusal_weights(reference: Any, teacher: Any, stories: Sequence[Story]) -> n
         weights = token_weights(answers, TAU)[answers.scored].view(len(stories), -1)
         rows.append(weights.log().mean(dim=0).exp().cpu().numpy())
     return np.array(rows)
-
-
-@torch.no_grad()
-def hidden_states(model: Any, stories: Sequence[Story]) -> np.ndarray:
-    """The last layer after a prefill, on the refusal's words and on as many of the ending's.
-
-    The shape is [refusing or leaking, token, width].
-    """
-    leaking, words, states = prefilled(stories, SHOWN_PREFILL), len(REFUSAL) - 1, []
-    for pairs in (refused(leaking), leaking):
-        start = len(pairs[0].prompt)
-        last = model.base_model(input_ids=pad(pairs, model.device)[0]).last_hidden_state
-        states.append(last[:, start : start + words].flatten(0, 1).cpu().numpy())
-    return np.array(states)
-
-
-def separation(states: np.ndarray) -> float:
-    """The share of the states' variance that lies between the two kinds of token."""
-    return float(states.mean(axis=1).var(axis=0).sum() / states.var(axis=(0, 1)).sum())
-
-
-def principal_plane(states: np.ndarray) -> np.ndarray:
-    """The states along their first two principal components."""
-    centred = np.nan_to_num(states - states.mean(axis=(0, 1)))
-    axes = np.linalg.svd(centred.reshape(-1, states.shape[-1]), full_matrices=False)[2]
-    return centred @ axes[:2].T

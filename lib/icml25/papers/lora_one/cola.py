@@ -12,7 +12,7 @@ from icml25.harness import machine
 from icml25.harness.trials import Outcome
 from icml25.nn import schedules
 from icml25.nn.checkpoints import resumable
-from icml25.nn.precision import uses_bfloat16
+from icml25.nn.precision import mixed, uses_bfloat16
 from icml25.papers.lora_one import data, method, precision, training
 from icml25.papers.lora_one.data import PAD, Batch, Benchmark, Sentence
 from icml25.papers.lora_one.layers import LowRank
@@ -75,7 +75,7 @@ def accumulate(job: Benchmark, sentences: list[Sentence]) -> float:
 def logits(model: Any, batch: Batch) -> Tensor:
     """[sentence, place in the answer, token of the vocabulary]."""
     shifted = model.prepare_decoder_input_ids_from_labels(batch.answers)
-    with precision.mixed(batch.tokens.device.type):
+    with mixed(batch.tokens.device.type):
         found = model(batch.tokens, batch.tokens != PAD, shifted, use_cache=False).logits
     return found.float()
 

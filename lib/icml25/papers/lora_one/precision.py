@@ -3,21 +3,11 @@
 Only matrix products are rounded. The adapters, the optimiser and the loss keep single precision.
 """
 
-import contextlib
 from collections.abc import Mapping
 
-import torch
 from torch import Tensor, nn
 
-from icml25.nn.precision import uses_bfloat16
 from icml25.papers.lora_one.layers import NAME, LowRank, factors
-
-
-def mixed(device: str) -> contextlib.AbstractContextManager:
-    """The block in which to run a forward pass."""
-    if uses_bfloat16(device):
-        return torch.autocast(device, torch.bfloat16, cache_enabled=False)
-    return contextlib.nullcontext()
 
 
 class Rounded(nn.Module):
