@@ -431,7 +431,7 @@ chapter.show_table(figures.first_fold(run.results), digits=2)
 # %% tags=["remove-input"]
 say(f"""
     In the recorded full study, FuseUNet's Dice minus the plain sum's is {gap(FUSE, "sum")} points. Minus the narrowed U-Net's, it is
-    {gap(FUSE, "narrow")}. This is the fold on which FuseUNet trails the U-Net, and another run could move it by a point. But we see no sign that
+    {gap(FUSE, "narrow")}. FuseUNet trails the U-Net on this fold too, and another run could move it by a point. But we see no sign that
     the equation is what makes the saving free.
 """)
 

@@ -324,7 +324,7 @@ run, record = chapter.open_study(
     STUDY, profile, store, seeds, settings, device, workers, scheduler
 )
 arms = ("none", "tv", "pnp", "drp", "sharp")
-title = "GALLERY_TITLE"
+title = "Every prior removes the ghosts, and plug-and-play leaves the least error"
 chapter.show(figures.gallery(run.results, arms, title))
 
 # %%
@@ -358,7 +358,10 @@ say(f"""
     Under a random mask, eight masks in the prior lead the best single one by {measured(sh7, "+.2f")} dB, where the paper's Table 6 has +4.20. SH7 is
     **{sh7["verdict"]}**.
 
-    SH6_COMMENT
+    So plug-and-play is far stronger here, and even total variation keeps up with ShaRP. That says little against the paper. Our slices are one
+    brain, cut out on an empty background, and a tiny denoiser learns such images well. Undoing an 8× mask is a much harder task, and our restorer is
+    just as tiny. Its errors bias the step, so the tuning gives the prior a small weight, and noise is left in the image. A grid search around the tuned
+    settings found none that was clearly better.
 """)
 
 # %% [markdown]
@@ -416,7 +419,8 @@ say(f"""
 
 # %% tags=["remove-input"]
 say(f"""
-    In the recorded full study, ShaRP minus the denoiser prior is {measured(sh8, "+.2f")} dB, and SH8 is **{sh8["verdict"]}**. SH8_COMMENT
+    In the recorded full study, ShaRP minus the denoiser prior is {measured(sh8, "+.2f")} dB, and SH8 is **{sh8["verdict"]}**. With a network this small, the fresh noise is enough, and the masks cost more than they give. The
+    paper's own comparison has a far larger restorer, for which that may well be the other way round.
 """)
 
 # %% [markdown]

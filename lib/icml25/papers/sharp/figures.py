@@ -234,7 +234,7 @@ def table(results: Results) -> pd.DataFrame:
 def gains(results: Results) -> Figure:
     """SH6 and SH7: each arm's gain over zero filling, with the paper's."""
     fig, (left, right) = figure(
-        "GAINS_TITLE",
+        "Plug-and-play gains most here, and more masks help ShaRP a little",
         "On the left, each method's gain over zero filling under the even mask, beside the "
         "published one. On the right, the gain under a random mask, with one to eight masks.",
         2,
