@@ -19,6 +19,7 @@ from icml25.papers.lora_one.layers import LowRank
 
 BATCH, WARM_UP, LR = 32, 100, 1e-4  # the authors' settings
 GRADIENT_EXAMPLES = 8
+OWN_GA, OWN_S = "LoRA-GA at s = 16", 16.0  # the default of LoRA-GA's own authors
 SEARCHED_EXAMPLES = 128  # on which the single step's length is chosen
 SHRINKAGES = tuple(2.0**power for power in range(2, 10))
 
@@ -108,7 +109,8 @@ def _start(job: Benchmark, name: str, order: list[Sentence], seed: int) -> dict[
     gradients = method.first_gradients(job.model, targets, first, loss)
     # The authors' plain LoRA scales by α / r, and their gradient starts by α / √r.
     alpha = method.ALPHA / (method.RANK**0.5 if name in ("LoRA", "LoRA+") else 1)
-    adapted = training.start(name, job.model, gradients, method.RANK, seed, alpha)
+    name, s = ("LoRA-GA", OWN_S) if name == OWN_GA else (name, method.S)
+    adapted = training.start(name, job.model, gradients, method.RANK, seed, alpha, s)
     if uses_bfloat16(machine.device()):
         precision.round_frozen(job.model, adapted)
     return adapted

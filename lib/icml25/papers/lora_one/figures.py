@@ -150,7 +150,9 @@ def rival_starts(results: Results) -> Figure:
 def on_cola(results: Results) -> dict[str, Results]:
     """Each arm's runs on CoLA."""
     arms = {"Frozen": results.select("frozen"), "One step": results.select("single_step")}
-    arms |= {name: results.select("epoch", name=name, lr=cola.LR) for name in STYLES}
+    arms |= {
+        name: results.select("epoch", name=name, lr=cola.LR) for name in (*STYLES, cola.OWN_GA)
+    }
     arms["LoRA, at ten times the rate"] = results.select("epoch", name="LoRA", lr=FAST)
     return {_label(name): found for name, found in arms.items() if len(found)}
 
@@ -159,7 +161,7 @@ def margins(results: Results) -> Figure:
     """What each model makes of the validation sentences."""
     shown = {name: on_cola(results)[name] for name in ("Frozen", "One step", "LoRA", "LoRA-One")}
     fig, axes = figure(
-        "MARGINS_TITLE",
+        "One step shifts every answer, and an epoch begins to part the two kinds",
         "Four pairs of histograms of the log odds of the answer “acceptable”, for the acceptable "
         "and the unacceptable sentences.",
         len(shown),
@@ -179,7 +181,7 @@ def margins(results: Results) -> Figure:
 def cola_scores(results: Results) -> Figure:
     """LO6 to LO9: each arm's accuracy and Matthews correlation."""
     fig, (accuracy, matthews) = figure(
-        "COLA_TITLE",
+        "LoRA-One beats LoRA, but LoRA-GA and a larger step size do better still",
         "A row for each arm on CoLA, with its accuracy on the left and its Matthews correlation on "
         "the right. A dashed line marks the accuracy of always answering “acceptable”.",
         2,
@@ -188,7 +190,7 @@ def cola_scores(results: Results) -> Figure:
     arms = {name: found.table() for name, found in on_cola(results).items()}
     for y, (name, scores) in enumerate(arms.items()):
         for ax, metric in ((accuracy, "accuracy"), (matthews, "matthews")):
-            colour = STYLES.get(name, [OURS])[0]
+            colour = STYLES.get(name.split(" at s")[0], [OURS])[0]
             dot(ax, y, for_figure(scores[metric].to_numpy()), colour, scores[metric])
         accuracy.plot(SECOND_HAND.get(name, np.nan), y - 0.25, "D", color=ORACLE, label="Published")
     accuracy.axvline(arms["Frozen"]["majority"][0], color=DATA, ls="--", label="Majority class")
@@ -239,7 +241,7 @@ def image_curves(results: Results) -> Figure:
 def line_search(results: Results) -> Figure:
     """The held-out loss at the start, against s."""
     fig, axes = figure(
-        "SEARCH_TITLE",
+        "Both tasks want a longer first step than s = 128 gives",
         "Two plots of the held-out loss against s, with a line for each seed: for the images, and "
         "for CoLA.",
         2,

@@ -14,11 +14,11 @@ from icml25.harness.intervals import Interval, Untested, exact, student
 from icml25.harness.study import Pins, Profile, Study
 from icml25.harness.trials import Results, Trial
 from icml25.papers.lora_one import cola, data, experiments
-from icml25.papers.lora_one.cola import LR
+from icml25.papers.lora_one.cola import LR, OWN_GA
 from icml25.papers.lora_one.experiments import SIZES
 from icml25.papers.lora_one.training import METHODS, PRECONDITIONED, SEARCHED
 
-SECOND_HAND = {"LoRA": 69.35, "LoRA-GA": 80.57}  # CoLA's accuracy, from another paper's table
+SECOND_HAND = {"LoRA": 69.35, OWN_GA: 80.57}  # CoLA's accuracy, from another paper's table
 FAST = 1e-3  # the step size of our own arm of plain LoRA
 SINGLE_STEPS = 5  # seeds
 
@@ -33,7 +33,7 @@ class Settings:
 
     model: str = data.T5
     text_steps: int = 268
-    text_methods: tuple[str, ...] = ("LoRA", "LoRA-GA", "LoRA-One")
+    text_methods: tuple[str, ...] = ("LoRA", "LoRA-GA", "LoRA-One", OWN_GA)
     text_seeds: int = 1
     images: str = "fashion"
     image_steps: int = 200
@@ -43,7 +43,7 @@ class Settings:
             raise InputError("model must be toy, or the name of a T5.")
         whole_number("text_steps", self.text_steps, 1, 268)
         whole_number("text_seeds", self.text_seeds, 1)
-        names = {one_of("text method", name, METHODS) for name in self.text_methods}
+        names = {one_of("text method", name, (*METHODS, OWN_GA)) for name in self.text_methods}
         if not {"LoRA", "LoRA-One"} <= names:
             raise InputError("text_methods must include LoRA and LoRA-One.")
         one_of("images", self.images, tuple(images.CLASSES))
@@ -256,8 +256,8 @@ CLAIMS = (
         published="LoRA-One gains clearly on CoLA; we have not seen the table's cells",
         rule="Each trains at rank 8 for one epoch, at the authors' rate of 1e-4, and is scored "
         "on GLUE's validation set. The interval is over its sentences, and leaves out the chance "
-        "in training. Control: LoRA and LoRA-GA land within 3 points of 69.35% and 80.57%, which "
-        "are second-hand.",
+        "in training. Control: LoRA, and LoRA-GA at its own authors' s of 16, land within 3 points "
+        "of 69.35% and 80.57%, which are second-hand.",
         unit="points",
         data="real",
         test=_table_2,

@@ -39,6 +39,7 @@ def start(
     rank: int,
     seed: int,
     alpha: float = ALPHA,
+    s: float = S,
 ) -> dict[str, LowRank]:
     """Ready `model` for the method `name`, on the layers that have first `gradients`."""
     generator = torch.Generator().manual_seed(seed)
@@ -55,9 +56,9 @@ def start(
         elif name == "PiSSA":
             factors[layer] = baselines.pissa_start(W, rank, alpha)
         elif name == "LoRA-GA":
-            factors[layer] = baselines.ga_start(G, rank, S)
+            factors[layer] = baselines.ga_start(G, rank, s)
         else:
-            factors[layer] = method.spectral_start(G, rank, S, generator)
+            factors[layer] = method.spectral_start(G, rank, s, generator)
     adapted = layers.attach(model, factors, alpha)
     if name in ("PiSSA", "LoRA-GA"):
         baselines.subtract_start(adapted.values())
