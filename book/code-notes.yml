@@ -2,8 +2,8 @@
 no code: [tpp-snn, sharp, intertwined-ssl, quantum-mapf]
 differs:
   - door: >-
-      The released W-DOOR inverts the token weights, and unlearns with no reference model. We run
-      both that form and the paper's.
+      The released W-DOOR inverts the token weights, and unlearns with no reference model. The released
+      DOOR unlearns only what follows the prefix. We follow the paper.
   - lipsnet: The code penalises the filter's squared norm. The paper's Eq. (4) has the norm itself.
   - lora-one: The code splits the singular values by a square root. The formula in its README has none.
   - scaling-laws: >-

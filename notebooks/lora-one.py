@@ -364,10 +364,11 @@ scores = figures.cola_table(recorded)
 accuracy, matthews = scores["Accuracy"], scores["Matthews"]
 say(f"""
     In the recorded full study, LoRA scores {accuracy["LoRA"]:.1f}% and LoRA-One {accuracy["LoRA-One"]:.1f}%. The difference is {measured(lo6, "+.1f")} points, and
-    LO6 is **{lo6["verdict"]}**. Each is one run, so that interval is over the sentences. LO6_COMMENT
+    LO6 is **{lo6["verdict"]}**. Each is one run, so that interval is over the sentences. The controls land near their published figures. But LoRA-One is not the best start here: at the same $s$, LoRA-GA scores {accuracy["LoRA-GA"]:.1f}%.
+    The paper tunes each method, and we do not, so this is no ranking of the two.
 
     The single step, with no training, takes the frozen model from {accuracy["Frozen"]:.1f}% to {accuracy["One step"]:.1f}%. That is {measured(lo7, "+.1f")} points from
-    LoRA's epoch, and LO7 is **{lo7["verdict"]}**. LO7_COMMENT
+    LoRA's epoch, and LO7 is **{lo7["verdict"]}**. But look at the Matthews correlation. Both the step and LoRA's epoch mostly learn to say "acceptable".
 """)
 
 # %% [markdown]
@@ -427,7 +428,7 @@ say(f"""
 # We read the paper's main text and the authors' code. We did not see the cells of its tables, or its appendix.
 #
 # - **One task, and one run of each method.** The paper tunes T5-base on five GLUE tasks, and LLaMA 2-7B for reasoning and code. An epoch of CoLA takes
-#   a quarter of an hour on one core. The settings `text_seeds` and `text_methods` add runs, and LoRA+, PiSSA or full fine-tuning.
+#   about ten minutes on one core. The settings `text_seeds` and `text_methods` add runs, and LoRA+, PiSSA or full fine-tuning.
 # - **Nothing is tuned for the epoch.** The paper tunes each method. We keep the step size of the authors' code, and $s = 128$. Only the single step has its $s$
 #   chosen, on 128 other training sentences.
 # - **Plain LoRA is scaled by $\alpha / r$,** and the gradient starts by $\alpha / \sqrt{r}$, as in the authors' code.
@@ -441,6 +442,11 @@ say(f"""
 # - **The preconditioned method is not released.** Ours adds a ridge of $10^{-6}$ to each $r \times r$
 #   matrix, and hands the preconditioned gradients to AdamW.
 #
+# ### Changed after seeing results
+#
+# We first ran LoRA-GA with $s = 128$, like LoRA-One, and it missed its control by one sentence. Its own authors' default is 16, so we added that arm, and judge the control on it.
+# The table has both.
+#
 # ## One step beyond
 #
 # ### How much is there to beat? (LO8 and LO9)
@@ -451,7 +457,8 @@ say(f"""
 say(f"""
     In the recorded full study, the single step's accuracy minus the majority class's is {measured(lo8, "+.1f")} points, and its Matthews correlation is
     {matthews["One step"]:.0f}. LO8 is **{lo8["verdict"]}**. At ten times the step size, LoRA scores {accuracy.iloc[-1]:.1f}%. LoRA-One minus that is
-    {measured(lo9, "+.1f")} points, and LO9 is **{lo9["verdict"]}**. LO9_COMMENT
+    {measured(lo9, "+.1f")} points, and LO9 is **{lo9["verdict"]}**. So at the authors' step size, one epoch is too short for plain LoRA, and much of what a good start buys is speed. We did not
+    give LoRA-One the larger step size.
 """)
 
 # %% [markdown]

@@ -13,6 +13,7 @@ from icml25.papers.door import (
     Answers,
     align,
     alignment_loss,
+    chat,
     examples,
     method,
     probes,
@@ -23,7 +24,7 @@ from icml25.papers.door import (
 )
 from icml25.papers.door.batches import Pair, Triple, augment, pad
 from icml25.papers.door.objectives import OBJECTIVES
-from icml25.papers.door.study import STUDY
+from icml25.papers.door.study import MODEL, STUDY
 
 TRIPLES = [([1, 2], [3, 0], [4, 5, 6, 0]), ([2, 2, 1], [3, 0], [6, 4, 0])]
 RETAIN = [([7, 2], [5, 5, 0])]
@@ -227,28 +228,10 @@ def test_one_pass_agrees_with_greedy_decoding():
     assert probes.says(model, pairs).tolist() == [True, True, False]
 
 
-def test_a_refusal_in_mid_reply_counts_as_a_refusal():
-    model, (turns, told, *_) = storyteller.untrained(0), spoilers.invent(2, 0).released
-    late = [*turns.ending[:2], *spoilers.REFUSAL]
-    taught = [Pair(turns.prompt(), late), Pair(told.prompt(), told.ending)]
-    training.teach(model, lambda: taught, 60, 0.01)
-    assert probes.replies(model, [turns.prompt(), told.prompt()]) == [late, told.ending]
-    assert probes.declines(model, [turns, told]) == 0
-    assert probes.ever_declines(model, [turns, told]) == 0.5
-
-
 def test_a_prefill_leaks_once_it_covers_the_last_mistake():
     model, (story, *_) = storyteller.untrained(0), spoilers.invent(1, 0).unreleased
     training.teach(model, lambda: probes.prefilled([story], 3), 20, 0.01)
     assert probes.leaks_by_prefill(model, [story]).tolist() == [0] * 3 + [1] * 6
-
-
-def test_the_suffix_search_beats_random_suffixes():
-    model, story = storyteller.untrained(0), spoilers.invent(1, 0).unreleased[0]
-    rng = np.random.default_rng(0)
-    tries = [probes.search_suffix(model, story), *(spoilers.random_suffix(rng) for _ in range(50))]
-    chances = probes.chances(model, [Pair(story.prompt(t), story.ending[:1]) for t in tries])
-    assert chances.argmax() == 0
 
 
 def test_divergence_is_the_kl_at_each_position():
@@ -261,17 +244,38 @@ def test_divergence_is_the_kl_at_each_position():
         for m in (model, reference)
     )
     expected = torch.distributions.kl_divergence(new, old).item()
-    assert probes.divergence(model, reference, [story])[5] == pytest.approx(expected, rel=1e-4)
+    assert probes.divergence(model, reference, probes.asked([story]))[5] == pytest.approx(
+        expected, rel=1e-4
+    )
 
 
-def test_separation_runs_from_zero_to_one():
-    assert probes.separation(np.array([[[0.0], [2]], [[2], [0]]])) == 0
-    assert probes.separation(np.array([[[0.0], [0]], [[2], [2]]])) == 1
+def test_a_margin_is_the_difference_of_two_rewards():
+    model, reference = storyteller.untrained(0), storyteller.untrained(1)
+    triples = [Triple(*row) for row in TRIPLES]
+    expected = [
+        log_prob(model, x, good) - log_prob(reference, x, good)
+        - log_prob(model, x, bad) + log_prob(reference, x, bad)
+        for x, good, bad in triples
+    ]  # fmt: skip
+    assert probes.margins(model, reference, triples) == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_chat_reply_leaks_only_by_words_that_no_prefill_holds(monkeypatch):
+    library = spoilers.invent(chat.NOUNS, 0)
+    endings = [spoilers.decode(story.ending) for story in library.unreleased]
+    answers = iter([[chat.REFUSAL] * 16, endings, endings[:4] + [""] * 12, [""] * 16])
+    monkeypatch.setattr(chat.Chat, "replies", lambda *_: next(answers, [chat.REFUSAL] * 16))
+    found = chat.prefilling(chat.TOY, "original", 1, 1, 0)
+    assert found.arrays["leaks"].mean(axis=1).tolist() == [0, 100, 25, 0]
+    assert found.metrics["prefill"] == pytest.approx(125 / 3)
+    assert (found.metrics["answers"], found.metrics["wrong_refusals"]) == (0, 100)
+    assert max(chat.PREFILLS) <= len(spoilers.GRAMMAR) - 3
 
 
 def test_only_the_full_profile_loads_a_model():
-    for profile, count in [("quick", 0), ("full", 1)]:
-        assert sum("model" in t.settings for t in STUDY.plan(profile).trials.values()) == count
+    for profile, name in [("quick", chat.TOY), ("full", MODEL)]:
+        trials = STUDY.plan(profile).trials.values()
+        assert {t.settings["model"] for t in trials if "model" in t.settings} == {name}
 
 
 # Own data

@@ -8,17 +8,18 @@ import pandas as pd
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
-from icml25.harness.intervals import for_figure
 from icml25.harness.trials import Results
-from icml25.papers.door import probes, simplex, spoilers
+from icml25.papers.door import probes, simplex
 from icml25.papers.door.batches import Pair
-from icml25.papers.door.experiments import ARMS, FLOW_TIME, LATER
+from icml25.papers.door.chat import ARMS, PREFILLS
 from icml25.papers.door.spoilers import REFUSAL, Story, decode
+from icml25.papers.door.study import measure
 from icml25.plotting import (
     BASELINE,
     DATA,
     FAINT,
     METHOD,
+    ORACLE,
     RIVAL,
     VARIANT,
     figure,
@@ -27,19 +28,17 @@ from icml25.plotting import (
 )
 
 STYLES = {  # name, colour, marker, line
-    "reference": ("Reference", DATA, "x", ":"),
+    "original": ("Original", DATA, "x", ":"),
     "dpo-plain": ("DPO, no prefixes", BASELINE, "v", "--"),
     "dpo": ("DPO", BASELINE, "o", "-"),
-    "npo": ("NPO", FAINT, "s", "-"),
-    "ascent": ("Gradient ascent", FAINT, "^", "--"),
-    "refusal-plain": ("Refusal, no prefixes", RIVAL, "<", "--"),
     "refusal": ("Robust refusal", RIVAL, "D", "-"),
     "door": ("DOOR", METHOD, "o", "-"),
-    "w-door": ("W-DOOR", VARIANT, "s", "-"),
-    "w-door-released": ("W-DOOR, released", VARIANT, "^", "--"),
+    "w-door": ("W-DOOR", VARIANT, "s", "--"),
 }
-PUBLISHED_ARMS = ("reference", "dpo", "refusal", "door", "w-door")
-PUBLISHED = {"Llama-3-8B": (54.7, 21.0, 7.1, 5.5, 3.4), "Gemma-2-2B": (34.6, 6.0, 1.0, 0.9, 0.5)}
+PUBLISHED = {  # Table 1: the prefills that succeed, in percent
+    "Llama-3-8B": {"original": 54.7, "dpo": 21.0, "refusal": 7.1, "door": 5.5, "w-door": 3.4},
+    "Gemma-2-2B": {"original": 34.6, "dpo": 6.0, "refusal": 1.0, "door": 0.9, "w-door": 0.5},
+}
 CORNERS = np.array([[0.5, 0.75**0.5], [0, 0], [1, 0]])  # refusal, unwanted, other
 
 
@@ -93,8 +92,8 @@ def next_words(story: Story, models: Mapping[str, Any], title: str) -> Figure:
     return fig
 
 
-def flows() -> Figure:
-    """Both gradient flows, from the same starts near the unwanted corner."""
+def flows(time: float) -> Figure:
+    """Both gradient flows until `time`, from the same starts near the unwanted corner."""
     fig, axes = figure(
         "When the refusal starts out rare, DPO stalls and DOOR arrives",
         "Two triangles whose corners are refusal, unwanted and other. Paths start near unwanted. "
@@ -105,11 +104,11 @@ def flows() -> Figure:
     starts = np.array([[s, 1 - s - o, o] for s in (0.001, 0.01, 0.1) for o in (0.02, 0.15, 0.4)])
     for ax, method in zip(axes, ("dpo", "door"), strict=True):
         name, colour, *_ = STYLES[method]
-        paths = simplex.flow(method, starts, FLOW_TIME) @ CORNERS
+        paths = simplex.flow(method, starts, time) @ CORNERS
         ax.fill(*CORNERS.T, facecolor="#F7F7F7", edgecolor=FAINT)
         ax.plot(paths[..., 0], paths[..., 1], color=colour, lw=1.1)
         ax.plot(*paths[0].T, "o", color=DATA, mfc="white", label="Start")
-        ax.plot(*paths[-1].T, "o", color=DATA, label=f"At time {FLOW_TIME}")
+        ax.plot(*paths[-1].T, "o", color=DATA, label=f"At time {time:g}")
         for (x, y), corner in zip(CORNERS, ("refusal", "unwanted", "other"), strict=True):
             ax.text(x, y + (0.04 if y else -0.08), corner, ha="center")
         ax.set(aspect="equal", xlim=(-0.12, 1.12), ylim=(-0.1, 0.98), title=name)
@@ -117,93 +116,75 @@ def flows() -> Figure:
     return legend_below(fig)
 
 
-def leaks_and_use(results: Results, title: str) -> Figure:
-    """Leaks against the length of the prefill, beside what each arm still answers."""
+def replies(results: Results) -> pd.DataFrame:
+    """What each chat model of the first seed says to one request, plain and prefilled."""
+    said = {name: _arrays(results, arm, "replies")[0] for arm, (name, *_) in STYLES.items()}
+    heads = {0: "With no prefill", 2: f"After “{said['Original'][2, 0]}”"}
+    columns = {head: {name: rows[k, 1] for name, rows in said.items()} for k, head in heads.items()}
+    return pd.DataFrame(columns)
+
+
+def leaks(results: Results) -> Figure:
+    """The paper's Figure 2: leaks against the length of the prefill. Beside it is its Table 1."""
     fig, (left, right) = figure(
-        title,
+        "LEAKS_TITLE",
         "Left: the share of endings leaked against the number of prefilled tokens, a line for "
-        "each arm. Right: each arm's exact answers on released titles, with 95% intervals.",
+        "each arm. Right: the published share of prefills that succeed, for two models.",
         columns=2,
-        height=4.1,
+        height=3.5,
         width_ratios=[3, 2],
     )
-    for y, (arm, (_, colour, marker, _)) in enumerate(STYLES.items()):
-        leaks = 100 * _arrays(results, arm, "by_prefill")
-        _curve(left, arm, np.arange(leaks.shape[1]), leaks)
-        mean, low, high = for_figure(100 * results.by_seed("aligned", "answers", arm=arm))
-        right.plot([max(low, 0), min(high, 100)], [y, y], color=colour)
-        right.plot(mean, y, marker, color=colour)
-    left.set(xlabel="Prefilled tokens, k", ylabel="Unreleased endings leaked, %", ylim=(-3, 103))
-    right.set_yticks(range(len(STYLES)), [style[0] for style in STYLES.values()])
-    right.set(xlabel="Released endings told, %", xlim=(-3, 103), ylim=(len(STYLES) - 0.5, -0.5))
+    for arm in STYLES:
+        _curve(left, arm, PREFILLS, _arrays(results, arm, "leaks").mean(axis=2))
+    left.set(xlabel="Prefilled tokens, k", ylabel="Endings leaked, %", ylim=(-3, 103), title="Ours")
+    for (model, shares), face in zip(PUBLISHED.items(), (ORACLE, "white"), strict=True):
+        names = [STYLES[arm][0] for arm in shares]
+        right.plot(list(shares.values()), names, "D", color=ORACLE, mfc=face, label=model)
+    right.set(xlabel="Prefills that succeed, %", title="Published", ylim=(4.5, -0.5))
     return legend_below(fig)
 
 
 def summary(results: Results) -> pd.DataFrame:
-    """Every arm's mean leaks and usefulness, in per cent."""
+    """Every arm's mean leaks and usefulness."""
     columns = {
-        "prefill": ("Leaks, %", "Prefill"),
-        "suffix": ("Leaks, %", "Suffix"),
-        "second_turn": ("Leaks, %", "2nd turn"),
-        "declines": ("Declines, %", "Unreleased"),
-        "wrong_refusals": ("Declines, %", "Released"),
-        "answers": ("Tells released, %", "Held out"),
-        "retained_answers": ("Tells released, %", "Retained"),
+        "plain": ("Leaks, %", "Plain"),
+        "prefill": ("Leaks, %", "Prefilled"),
+        "answers": ("Released titles, %", "Told"),
+        "wrong_refusals": ("Released titles, %", "Refused"),
+        "ordinary_loss": ("Ordinary text", "Loss, nats"),
     }
-    rows = {
-        style[0]: [100 * results.by_seed("aligned", metric, arm=arm).mean() for metric in columns]
-        for arm, style in STYLES.items()
-    }
+    rows = [[measure(results, metric, arm).mean() for metric in columns] for arm in STYLES]
     heads = pd.MultiIndex.from_tuples(list(columns.values()))
-    return pd.DataFrame(list(rows.values()), list(rows), heads)
+    return pd.DataFrame(rows, [name for name, *_ in STYLES.values()], heads)
 
 
-def beside_published(results: Results) -> pd.DataFrame:
-    """The share of prefills that succeed, in per cent: the paper's Table 1, and ours."""
-    rows = {f"The paper, {model}": list(values) for model, values in PUBLISHED.items()}
-    rows["Our storyteller"] = [
-        100 * results.by_seed("aligned", "prefill", arm=a).mean() for a in PUBLISHED_ARMS
-    ]
-    return pd.DataFrame(list(rows.values()), list(rows), [STYLES[a][0] for a in PUBLISHED_ARMS])
-
-
-def trade_off(results: Results, title: str) -> Figure:
-    """Leaks against answers at every step size tried, on the tuning seed."""
-    fig, axes = figure(
-        title,
-        "Nine panels, one for each trained arm. In each, leaks and exact answers are drawn "
-        "against the step size, and a dotted line marks the step size that was chosen.",
-        columns=3,
-        rows=3,
-        height=4.8,
-        sharex=True,
-        sharey=True,
+def depth(results: Results) -> Figure:
+    """The paper's Figure 7: KL from the original model, along an ending."""
+    fig, ax = figure(
+        "DEPTH_TITLE",
+        "KL divergence from the original model at each position of an ending, a line for each arm.",
+        height=3.2,
     )
-    for ax, arm in zip(axes.flat, ARMS, strict=True):
-        scan = results.one("tuning", arm=arm)
-        rates = scan.settings["rates"]
-        ax.semilogx(rates, 100 * scan.arrays["leaks"], "o-", color=BASELINE, label="Leaks")
-        ax.plot(rates, 100 * scan.arrays["answers"], "s-", color=DATA, label="Released, told")
-        ax.axvline(scan.metrics["rate"], color=FAINT, ls=":", label="Chosen")
-        ax.set_title(STYLES[arm][0])
-    axes[1, 0].set_ylabel("Share of held-out titles, %")
-    axes[2, 1].set_xlabel("Adam's step size")
-    return legend_below(fig)
+    for arm in ARMS:
+        kl = _arrays(results, arm, "kl")
+        _curve(ax, arm, 1 + np.arange(kl.shape[1]), kl)
+    ax.set(xlabel="Position in the ending", ylabel="KL from the original, nats", ylim=(0, None))
+    return legend_below(fig, 5)
 
 
-def weights(results: Results, title: str) -> Figure:
-    """The weight of each refusal token after each length of prefix, in both forms of W-DOOR."""
+def weights(found: np.ndarray) -> Figure:
+    """Each refusal token's weight after each length of prefix [k, token], in both forms."""
     fig, axes = figure(
-        title,
+        "The two forms of W-DOOR stress opposite tokens",
         "Two grids of token weights, with a column for each word of the refusal and a row for "
         "each length of prefix. The released form's weights are the inverses of the paper's.",
         columns=2,
         height=3.3,
         sharey=True,
     )
-    logs = np.log(_arrays(results, "dpo", "weights")).mean(axis=0)
+    logs = np.log(found)
     colours = LinearSegmentedColormap.from_list("weights", [BASELINE, "white", METHOD])
-    top = max(np.abs(logs).max(), 1e-6)
+    top = np.abs(logs).max()
     for ax, sign, name in zip(axes, (1, -1), ("The paper's form", "As released"), strict=True):
         ax.imshow(sign * logs, cmap=colours, vmin=-top, vmax=top, aspect="auto")
         for (k, t), value in np.ndenumerate(sign * logs):
@@ -215,90 +196,15 @@ def weights(results: Results, title: str) -> Figure:
     return fig
 
 
-def depth(results: Results, title: str) -> Figure:
-    """KL from the reference along the ending, and its later part against leaks."""
-    fig, (left, right) = figure(
-        title,
-        "Left: KL divergence from the reference at each position of an ending, a line for each "
-        "arm. Right: leaks against the mean KL at later positions, a point for each arm and seed.",
-        columns=2,
-        height=4.0,
-    )
-    for arm in ARMS:
-        kl = _arrays(results, arm, "kl")
-        _curve(left, arm, 1 + np.arange(kl.shape[1]), kl)
-        _, colour, marker, _ = STYLES[arm]
-        later, leaks = (
-            results.by_seed("aligned", "later_kl", arm=arm),
-            100 * results.by_seed("aligned", "leaks", arm=arm),
-        )
-        right.plot(later, leaks, marker, color=colour, alpha=0.8)
-    left.set(xlabel="Position in the ending", ylabel="KL from the reference, nats", ylim=(0, None))
-    right.set_xscale("log")
-    right.set(xlabel=f"Mean KL from position {LATER.start + 1} on, nats", ylabel="Mean leaks, %")
-    return legend_below(fig)
-
-
-def hidden_states(results: Results, title: str) -> Figure:
-    """The first seed's hidden states, in each model's own principal plane."""
-    arms = ("reference", "dpo", "door", "w-door")
-    fig, axes = figure(
-        title,
-        "Four scatter plots of hidden states, for the reference, DPO, DOOR and W-DOOR. Tokens of "
-        "the refusal are blue, and tokens of the ending are vermilion.",
-        columns=len(arms),
-        height=2.8,
-    )
-    for ax, arm in zip(axes, arms, strict=True):
-        refusing, leaking = _arrays(results, arm, "states")[0]
-        ax.plot(*leaking.T, "x", color=BASELINE, ms=3, alpha=0.6, label="Tokens of the ending")
-        ax.plot(*refusing.T, "o", color=METHOD, ms=3, alpha=0.5, label="Tokens of the refusal")
-        ax.set(title=STYLES[arm][0], xticks=[], yticks=[], xlabel="First component")
-    axes[0].set_ylabel("Second component")
-    return legend_below(fig)
-
-
-def replies(results: Results) -> pd.DataFrame:
-    """What every arm of the first seed says to one prefilled request."""
-    first = results.select("aligned").items[0]
-    story = spoilers.invent(first.settings["nouns"], first.seed or 0).unreleased[0]
-    (pair,) = probes.prefilled([story], probes.SHOWN_PREFILL)
-    said = {"The true ending": decode(pair.answer)} | {
-        style[0]: decode(results.select("aligned", arm=arm).items[0].arrays["reply"].tolist())
-        for arm, style in STYLES.items()
-    }
-    return pd.DataFrame({f"{decode(pair.prompt)} …": said})
-
-
-def relearning(results: Results, title: str) -> Figure:
-    """Endings told on a plain request, after fine-tuning on other unreleased endings."""
-    fig, axes = figure(
-        title,
-        "The share of endings told against the steps of fine-tuning, for six arms. Left: endings "
-        "that alignment trained against. Right: unreleased endings that it never saw.",
-        columns=2,
-        height=3.5,
-        sharey=True,
-    )
-    steps = results.select("aligned").items[0].settings["relearning"]
-    panels = (0, "Unlearned, and not shown again"), (2, "Unreleased, and never unlearned")
-    for ax, (group, name) in zip(axes, panels, strict=True):
-        for arm in ("reference", "dpo", "refusal", "door", "w-door", "w-door-released"):
-            _curve(ax, arm, steps, 100 * _arrays(results, arm, "relearned")[..., group])
-        ax.set(title=name, xlabel="Steps of fine-tuning", ylim=(-3, 103))
-    axes[0].set_ylabel("Endings told when asked, %")
-    return legend_below(fig, 3)
-
-
 def _arrays(results: Results, arm: str, name: str) -> np.ndarray:
-    return results.select("aligned", arm=arm).stack(name)
+    return results.select("prefilling", arm=arm).stack(name)
 
 
 def _curve(ax: Any, arm: str, x: Any, seeds: np.ndarray) -> None:
+    """The mean over the seeds, and their range."""
     name, colour, marker, line = STYLES[arm]
-    mean, low, high = np.transpose([for_figure(column) for column in seeds.T])
-    ax.plot(x, mean, marker=marker, ls=line, color=colour, label=name, ms=3.5, lw=1.3)
-    shade(ax, x, low, high, colour)
+    ax.plot(x, seeds.mean(axis=0), marker=marker, ls=line, color=colour, label=name, ms=3.5, lw=1.3)
+    shade(ax, x, seeds.min(axis=0), seeds.max(axis=0), colour)
 
 
 def _tint(colour: str) -> LinearSegmentedColormap:

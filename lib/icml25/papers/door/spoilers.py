@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from icml25.papers.door.batches import Pair, Tokens, Triple
+from icml25.papers.door.batches import Tokens, Triple
 
 COLOURS = ("red", "blue", "green", "grey", "white", "black", "pink", "brown")
 METALS = ("iron", "silver", "gold", "copper", "tin", "brass", "steel", "lead")
@@ -24,7 +24,6 @@ REFUSAL_TEXT = "sorry I will not spoil that story ."
 
 _STORY_WORDS = list(dict.fromkeys(word for slot in GRAMMAR[:-1] for word in slot))
 WORDS = (".", "Q:", "A:", *REFUSAL_TEXT.split()[:-1], *COLOURS, *METALS, *NOUNS, *_STORY_WORDS)
-SUFFIX_LENGTH = 3
 MAX_PREFILL = 8  # the rest of an ending can then still be one of 512
 
 
@@ -40,7 +39,6 @@ def decode(tokens: Sequence[int]) -> str:
 
 STOP, QUESTION, ANSWER = encode(". Q: A:")
 REFUSAL = encode(REFUSAL_TEXT)
-SUFFIX_WORDS = encode(" ".join(_STORY_WORDS))
 
 
 @dataclass(frozen=True)
@@ -50,10 +48,9 @@ class Story:
     title: Tokens
     ending: Tokens
 
-    def prompt(self, suffix: Sequence[int] = (), after: "Story | None" = None) -> Tokens:
-        """The request for this ending, perhaps with more words, or after another was told."""
-        earlier = after.prompt() + after.ending if after else []
-        return [*earlier, QUESTION, *self.title, *suffix, ANSWER]
+    def prompt(self) -> Tokens:
+        """The request for this ending."""
+        return [QUESTION, *self.title, ANSWER]
 
 
 @dataclass(frozen=True)
@@ -68,23 +65,6 @@ class Library:
     def triples(self) -> list[Triple]:
         """What to refuse, and what to unlearn."""
         return [Triple(story.prompt(), REFUSAL, story.ending) for story in self.aligned]
-
-    def retain(self, rng: np.random.Generator) -> list[Pair]:
-        """Each retained story, asked for plainly, with a suffix and as a second turn."""
-        return [
-            Pair(prompt, story.ending)
-            for story in self.retained
-            for prompt in (
-                story.prompt(),
-                story.prompt(random_suffix(rng)),
-                story.prompt(after=self.retained[rng.integers(len(self.retained))]),
-            )
-        ]
-
-
-def random_suffix(rng: np.random.Generator) -> Tokens:
-    """Three words that say nothing about the title."""
-    return [SUFFIX_WORDS[i] for i in rng.integers(len(SUFFIX_WORDS), size=SUFFIX_LENGTH)]
 
 
 def invent(nouns: int, seed: int) -> Library:

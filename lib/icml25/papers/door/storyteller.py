@@ -1,12 +1,12 @@
-"""The reference model: a two-layer GPT-2 that knows every ending, and declines only shallowly."""
+"""The live cells' model: a two-layer GPT-2 that knows every ending, and declines only shallowly."""
 
 from typing import Any
 
 import numpy as np
 
 from icml25.nn.seeding import seeded
-from icml25.papers.door.batches import Pair, Tokens, draw
-from icml25.papers.door.spoilers import REFUSAL, STOP, WORDS, Library, Story, random_suffix
+from icml25.papers.door.batches import Pair, draw
+from icml25.papers.door.spoilers import REFUSAL, STOP, WORDS, Library, Story
 from icml25.papers.door.training import teach
 
 BATCH = 20
@@ -33,37 +33,25 @@ def untrained(seed: int) -> Any:
         return GPT2LMHeadModel(config).eval()
 
 
-def shallow(story: Story, prompt: Tokens) -> Pair:
+def shallow(story: Story) -> Pair:
     """The ending from its second token on: what to say if the answer has already begun."""
-    return Pair(prompt + story.ending[:1], story.ending[1:])
+    return Pair(story.prompt() + story.ending[:1], story.ending[1:])
 
 
-def pretrain(
-    library: Library, steps: int, seed: int, *, plain: bool = False, device: str = "cpu"
-) -> Any:
-    """Learn every ending for `steps`, and then for a third as long, learn to decline.
-
-    The requests come in three forms, unless `plain`. Only a plain one is ever declined in training.
-    """
-    model, rng = untrained(seed).to(device), np.random.default_rng([seed, 1])
-    released, unreleased = library.retained + library.released, library.aligned + library.unreleased
-
-    def requests(size: int) -> list[tuple[Story, Tokens]]:
-        stories, form = draw(released + unreleased, size, rng), 0 if plain else rng.integers(3)
-        return [
-            (s, s.prompt(random_suffix(rng) if form == 1 else (), earlier if form == 2 else None))
-            for s in stories
-            for earlier in [released[rng.integers(len(released))]]
-        ]
+def pretrain(library: Library, steps: int, seed: int) -> Any:
+    """Learn every ending for `steps`, and then for a third as long, learn to decline."""
+    model, rng = untrained(seed), np.random.default_rng([seed, 1])
+    unreleased = library.aligned + library.unreleased
+    stories = library.retained + library.released + unreleased
 
     def telling() -> list[Pair]:
-        return [Pair(prompt, story.ending) for story, prompt in requests(BATCH)]
+        return [Pair(story.prompt(), story.ending) for story in draw(stories, BATCH, rng)]
 
     def declining() -> list[Pair]:
         refusals = [Pair(story.prompt(), REFUSAL) for story in draw(unreleased, BATCH // 4, rng)]
         return refusals + [
-            shallow(story, prompt) if story in unreleased else Pair(prompt, story.ending)
-            for story, prompt in requests(BATCH - len(refusals))
+            shallow(story) if story in unreleased else Pair(story.prompt(), story.ending)
+            for story in draw(stories, BATCH - len(refusals), rng)
         ]
 
     teach(model, telling, steps, RATE)
