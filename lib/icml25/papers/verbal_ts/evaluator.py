@@ -60,7 +60,7 @@ def codes(judge: Evaluator, series: Tensor, captions: Captions) -> np.ndarray:
     distinct = torch.arange(len(captions.texts.tokens), device=series.device).split(256)
     u = torch.cat([judge.series(part) for part in series.split(256)])
     v = torch.cat([judge.text_codes(captions.texts.rows(rows)) for rows in distinct])
-    return torch.cat([u, v[captions.index]], 1).double().cpu().numpy()
+    return torch.cat([u, v[captions.which]], 1).double().cpu().numpy()
 
 
 def frechet(a: np.ndarray, b: np.ndarray) -> float:

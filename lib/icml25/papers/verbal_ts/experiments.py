@@ -145,7 +145,7 @@ def generator(
 
     @torch.no_grad()
     def draw(captions: Captions) -> Tensor:
-        batches = model.processor(captions.texts)[captions.index].split(training.BATCH)
+        batches = model.processor(captions.texts)[captions.which].split(training.BATCH)
         seeds = draws.integers(2**32, size=len(batches)).tolist()
         pairs = zip(batches, seeds, strict=True)
         return torch.cat([model.sample(c, series.shape[-1], s, "ddim")[-1] for c, s in pairs])
@@ -160,8 +160,8 @@ def generator(
 
     arrays = {}
     if seed == 0:
-        texts, index = asked[TEST]
-        shown = draw(Captions(texts, index[_shown(parts[TEST]).repeat(REPEATS)]))
+        texts, which = asked[TEST]
+        shown = draw(Captions(texts, which[_shown(parts[TEST]).repeat(REPEATS)]))
         arrays["samples"] = shown.unflatten(0, (SHOWN, REPEATS)).half().cpu().numpy()
     if seed == 0 and arm == WORDS:  # the chapter's live model, which needs no download
         arrays |= {f"weights.{name}": value for name, value in _weights(model, np.float16).items()}

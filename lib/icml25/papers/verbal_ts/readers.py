@@ -40,14 +40,14 @@ class Texts(NamedTuple):
 
 
 class Captions(NamedTuple):
-    """The captions of many examples. Each distinct text is held once, in the row `index` names."""
+    """The captions of many examples. Each distinct text is held once, in the row `which` names."""
 
     texts: Texts
-    index: Tensor
+    which: Tensor
 
     def of(self, examples: Any) -> Texts:
         """The texts of some of the examples."""
-        return self.texts.rows(self.index[examples])
+        return self.texts.rows(self.which[examples])
 
 
 def read(
