@@ -137,7 +137,7 @@ def rival_starts(results: Results) -> Figure:
     fig, ax = figure(
         "From the same gradient, only LoRA-One's start leads all the way to Δ",
         "Relative error against steps, on a log scale. LoRA-One's falls in a straight line. "
-        "LoRA-GA's falls ever more slowly, and LoRA-SB's stops at once.",
+        "LoRA-GA's levels off, and LoRA-SB's stops at once.",
         height=2.9,
     )
     for name, colour in {"LoRA-One": METHOD, "LoRA-GA": RIVAL, "LoRA-SB": VARIANT}.items():
@@ -170,10 +170,10 @@ def margins(results: Results) -> Figure:
     for ax, (name, found) in zip(axes, shown.items(), strict=True):
         odds, truth = found.stack("margins")[0], found.stack("truth")[0]
         edges = np.histogram_bin_edges(odds, 30)
-        ax.hist(odds[truth], edges, color=BASELINE, alpha=0.6, label="Acceptable sentences")
-        ax.hist(odds[~truth], edges, color=RIVAL, alpha=0.6, label="Unacceptable sentences")
+        ax.hist(odds[truth], edges, color=METHOD, alpha=0.5, label="Acceptable sentences")
+        ax.hist(odds[~truth], edges, color=RIVAL, alpha=0.7, label="Unacceptable sentences")
         ax.axvline(0, color=DATA, lw=0.8)
-        ax.set(title=name, xlabel="Log odds of “acceptable”")
+        ax.set(title=name, xlabel="Log odds")
     axes[0].set_ylabel("Sentences")
     return legend_below(fig)
 
