@@ -11,8 +11,8 @@ from scipy.linalg import expm
 from icml25.errors import InputError, RunError
 from icml25.papers.quantum_mapf import baselines, experiments, master, qaoa, qubo, solve, solving
 from icml25.papers.quantum_mapf.conflict_search import conflict_based
-from icml25.papers.quantum_mapf.instance import Instance
-from icml25.papers.quantum_mapf.pricing import cheapest
+from icml25.papers.quantum_mapf.instance import KINDS, Instance
+from icml25.papers.quantum_mapf.pricing import Tolls, cheapest
 from icml25.papers.quantum_mapf.validation import validated_cost
 from icml25.papers.quantum_mapf.worlds import drawn, scattered
 
@@ -81,9 +81,9 @@ def test_pricing_lists_the_paths_in_order_of_reduced_cost(seed):
             prices[walk] = len(walk) - 1 + tolls.flat[rows[(rows >= 0) & (rows < tolls.size)]].sum()
         if len(walk) < 7:
             walks += [(*walk, cell) for cell in instance.around[walk[-1]].tolist() if cell >= 0]
-    pool = []
+    pool, listed = [], Tolls.on(instance, np.arange(tolls.size), tolls.ravel(), len(tolls))
     for expected in sorted(price for price in prices.values() if price < 7)[:12]:
-        price, path = cheapest(instance, 0, tolls, pool)
+        price, path = cheapest(instance, 0, listed, pool)
         assert price == pytest.approx(expected) == prices[path] and path not in pool
         pool.append(path)
 
@@ -168,8 +168,25 @@ def test_each_limit_ends_with_its_status(files, monkeypatch):
     plan = solve(*corridor, rounds=8)
     assert (plan.status, plan.cost, plan.paths, plan.proved) == ("round limit", None, None, False)
     assert solve(*corridor, seconds=1e-9).status == "time limit"
-    monkeypatch.setattr("icml25.papers.quantum_mapf.instance.MAX_TABLE", 5)
+    monkeypatch.setattr("icml25.papers.quantum_mapf.pricing.MAX_STATES", 1)
     assert solve(*corridor).status == "size limit"
+
+
+def test_a_long_journey_on_a_large_map_is_solved(files):
+    free = np.zeros((1000, 1000), bool)
+    free[500], free[:, 500] = True, True
+    rows = "\n".join("".join(np.where(row, ".", "@")) for row in free)
+    trips = "0 m 1000 1000 0 500 999 500 1\n0 m 1000 1000 500 0 500 999 1"
+    plan = solve(*files(f"height 1000\nwidth 1000\nmap\n{rows}", trips))
+    assert (plan.status, plan.cost) == ("optimal", 999 + 1000)  # one waits at the crossing
+
+
+@pytest.mark.parametrize("shut", [2, 7, 40])
+def test_pricing_widens_its_window_until_a_long_wait_fits(shut):
+    corridor = drawn(["a..A"])
+    rows = KINDS * corridor.cells * np.arange(shut + 1) + 1  # the second cell, until that time
+    assert cheapest(corridor, 0, Tolls.on(corridor, rows, np.inf))[0] == shut + 3
+    assert cheapest(corridor, 0, Tolls.on(corridor, rows, 5.5))[0] == min(shut + 3, 8.5)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -1,15 +1,14 @@
 """Prioritised planning, a neighbourhood search built on it, and a QUBO on cells and times."""
 
-import math
-import time
+import contextlib
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, combinations, product
 
 import dimod
 import numpy as np
 
-from icml25.papers.quantum_mapf.instance import Instance, Path, cost, distances
-from icml25.papers.quantum_mapf.pricing import cheapest
+from icml25.papers.quantum_mapf.instance import KINDS, Instance, Path, TooLarge, cost, distances
+from icml25.papers.quantum_mapf.pricing import Tolls, cheapest
 
 ORDERS, GROUP = 20, 6  # that prioritised planning tries; agents that the search replans at once
 
@@ -23,23 +22,24 @@ def in_order(
         used = instance.rows(list(planned.values())) if planned else np.zeros(0, int)
         parked = np.zeros(instance.cells, bool)
         parked[[instance.goals[other] for other in planned]] = True
-        tolls = instance.table(used[used >= 0], np.inf)
-        tolls[-1, 0, parked] = np.inf
-        far = distances(instance.around, instance.goals[agent], parked)
-        if (path := cheapest(instance, agent, tolls, far=far)[1]) is None:
+        after = KINDS * instance.cells * (times := used.shape[-1] // 2 + 1)
+        shut = np.r_[used[used >= 0], after + np.flatnonzero(parked)]
+        tolls = Tolls.on(instance, shut, np.inf, times + 1)
+        late = distances(instance.around, instance.goals[agent], parked)
+        if (path := cheapest(instance, agent, tolls, late=late)[1]) is None:
             return None
         planned[agent] = path
     return [planned[agent] for agent in range(instance.agents)]
 
 
-def prioritised(instance: Instance, seed: int, deadline: float = math.inf) -> list[Path] | None:
+def prioritised(instance: Instance, seed: int) -> list[Path] | None:
     """The plan from the first random order that works."""
     rng = np.random.default_rng(seed)
     for _ in range(ORDERS):
-        plan = in_order(instance, rng.permutation(instance.agents), {})
-        if plan or time.monotonic() > deadline:
-            break
-    return plan
+        with contextlib.suppress(TooLarge):
+            if plan := in_order(instance, rng.permutation(instance.agents), {}):
+                return plan
+    return None
 
 
 def neighbourhoods(instance: Instance, plan: Sequence[Path], tries: int, seed: int) -> list[Path]:
@@ -50,7 +50,8 @@ def neighbourhoods(instance: Instance, plan: Sequence[Path], tries: int, seed: i
         if not delays.any():
             break
         late = int(rng.choice(instance.agents, p=delays / delays.sum()))
-        noise = rng.random((len(best[late]), 3, instance.cells)) / 1000
+        every = np.arange(len(best[late]) * KINDS * instance.cells)
+        noise = Tolls.on(instance, every, rng.random(len(every)) / 1000, len(best[late]))
         used = instance.rows([*best, cheapest(instance, late, noise)[1] or ()])
         in_the_way = (np.isin(used[:-1], used[-1]) & (used[:-1] >= 0)).any(1)
         ranks = rng.random(instance.agents) + in_the_way + 2 * (np.arange(len(best)) == late)

@@ -4,6 +4,8 @@ A cell is y × width + x. A path lists an agent's cells up to its last arrival a
 is a cell at a time, or an edge from a time to the next: an index into [time, kind, cell].
 """
 
+import math
+import time
 from collections.abc import Sequence
 from itertools import chain
 
@@ -13,28 +15,43 @@ from icml25.compiled import njit
 
 Path = tuple[int, ...]
 KINDS = 3  # the cell itself, the edge to its right, and the edge below it
-MAX_TABLE = 200_000_000  # cells × times
 
 
 class TooLarge(Exception):
-    """A table of cells and times would pass `MAX_TABLE`."""
+    """One path's search would hold too many cells and times."""
+
+
+class OutOfTime(Exception):
+    """The instance's deadline has passed."""
 
 
 @njit
-def distances(around: np.ndarray, goal: int, blocked: np.ndarray) -> np.ndarray:
-    """The moves from each cell to `goal`, by breadth-first search."""
-    far, queue = np.full(len(around), np.inf), [goal]
-    far[goal] = 0
+def spread(
+    around: np.ndarray, source: int, left: np.ndarray, limit: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The moves from `source` to each cell by breadth-first search, and the cells in that order.
+
+    It enters a cell only if the moves to it and what is `left` from it are within `limit`.
+    """
+    moves, queue = np.full(len(around), np.inf), [source]
+    moves[source] = 0
     for cell in queue:
         for other in around[cell]:
-            if other >= 0 and far[other] == np.inf and not blocked[other]:
-                far[other] = far[cell] + 1
+            if other >= 0 and moves[other] == np.inf and moves[cell] + 1 + left[other] <= limit:
+                moves[other] = moves[cell] + 1
                 queue.append(other)
-    return far
+    return moves, np.array(queue)
+
+
+def distances(around: np.ndarray, goal: int, blocked: np.ndarray) -> np.ndarray:
+    """The moves from each cell to `goal`."""
+    return spread(around, goal, np.where(blocked, np.inf, 0), len(around))[0]
 
 
 class Instance:
     """`free` is [y, x]. `around` is [cell, move]: wait, right, down, left and up, or -1."""
+
+    deadline = math.inf  # for every search of a path, on the clock of `time.monotonic`
 
     def __init__(self, free: np.ndarray, starts: Sequence[int], goals: Sequence[int]) -> None:
         self.free, self.starts, self.goals = free, list(map(int, starts)), list(map(int, goals))
@@ -59,14 +76,10 @@ class Instance:
         edges += self.cells * np.where(step == 1, 1, 2)
         return np.c_[cells, np.where(step > 0, edges, -1)]
 
-    def table(self, rows: np.ndarray, values: np.ndarray | float, times: int = 1) -> np.ndarray:
-        """[time, kind, cell], with `values` at `rows`. It has at least `times` times."""
-        times = max(times, int(rows.max(initial=0)) // (KINDS * self.cells) + 2)
-        if times * self.cells > MAX_TABLE:
-            raise TooLarge
-        table = np.zeros((times, KINDS, self.cells))
-        table.reshape(-1)[rows] = values
-        return table
+    def watch_the_clock(self) -> None:
+        """Raise `OutOfTime` once the deadline has passed."""
+        if time.monotonic() > self.deadline:
+            raise OutOfTime
 
     def clashes(self, paths: Sequence[Path]) -> np.ndarray:
         """The rows that two of the paths use."""

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icml25.papers.quantum_mapf.instance import Instance, Path, cost
+from icml25.papers.quantum_mapf.instance import KINDS, Instance, Path, cost
 from icml25.papers.quantum_mapf.master import Master, Selector, by_parts, relax
-from icml25.papers.quantum_mapf.pricing import cheapest
+from icml25.papers.quantum_mapf.pricing import Tolls, cheapest
 
 NUDGE = 1e-6  # the most that breaking ties adds to a row's toll
 ROUNDING = 1e-6
+JITTER_CELLS = 1031  # after which the random tolls repeat. A prime, so not row after row
 
 
 class Round(NamedTuple):
@@ -39,7 +40,7 @@ def rounds(
     instance: Instance, plan: Sequence[Path] | None, select: Selector, lazy: bool, seed: int
 ) -> Iterator[Round]:
     """Improve `plan` and the bound until they meet. If `lazy`, a row counts once it is broken."""
-    rng, nothing = np.random.default_rng(seed), instance.table(np.zeros(0, int), 0)
+    rng, nothing = np.random.default_rng(seed), Tolls.on(instance, np.zeros(0, int), 0)
     pools = [[path] for a in range(instance.agents) if (path := cheapest(instance, a, nothing)[1])]
     for pool, path in zip(pools, plan or (), strict=False):
         pool += [path] * (path not in pool)
@@ -93,15 +94,20 @@ def _priced(
     the plan's other agents, and break the remaining ties at random.
     """
     used = instance.rows(plan or [pool[0] for pool in pools])
-    tolls = instance.table(rows, duals, used.shape[1] // 2 + 2)
-    tolls[:-1, 0] += NUDGE / 100 * rng.random(tolls[:-1, 0].shape)
+    busy = np.unique(used[used >= 0])
+    every = np.union1d(rows, busy)
+    values = np.zeros(len(every))
+    values[np.searchsorted(every, rows)] = duals
+    values[np.searchsorted(every, busy)] += 0.99 * NUDGE
+    times = max(used.shape[1] // 2, int(rows.max(initial=0)) // (KINDS * instance.cells)) + 2
+    jitter = NUDGE / 100 * rng.random((times - 1, min(instance.cells, JITTER_CELLS)))
+    tolls = Tolls.on(instance, every, values, times)._replace(jitter=jitter)
     prices, paths = np.zeros(len(pools)), []
-    tolls.flat[np.unique(used[used >= 0])] += 0.99 * NUDGE
     for agent, pool in enumerate(pools):
-        own = used[agent][used[agent] >= 0]
-        tolls.flat[own] -= 0.99 * NUDGE
+        own = np.searchsorted(every, used[agent][used[agent] >= 0])
+        tolls.values[own] -= 0.99 * NUDGE
         price, path = cheapest(instance, agent, tolls, pool)
-        tolls.flat[own] += 0.99 * NUDGE
-        prices[agent] = price - 2 * NUDGE * len(tolls)
+        tolls.values[own] += 0.99 * NUDGE
+        prices[agent] = price - 2 * NUDGE * times
         paths.append(path)
     return prices, paths

@@ -12,6 +12,7 @@ from icml25.papers.quantum_mapf.qubo import FORMS, Sampling
 from icml25.papers.quantum_mapf.solving import Plan, run
 
 MAX_ROUNDS = 1000
+SEARCHING = 0.95  # of the time limit. The rest is for the last search, and for checking the plan
 
 
 def solve(
@@ -38,7 +39,7 @@ def solve(
         form: The QUBO that it is given: conflict, half or slack.
         lazy: Whether a constraint is added only once it is broken, as in the paper's QCP.
         rounds: The most rounds of pricing, up to 1,000.
-        seconds: No round starts after this long. A run that it stops may not repeat.
+        seconds: The time limit. A run that it stops may not repeat.
         seed: Fixes the first plan, how ties are broken, and a sampler that takes a seed.
     """
     one_of("form", form, FORMS)
@@ -46,11 +47,14 @@ def solve(
     seconds, seed = number("seconds", seconds, 0), whole_number("seed", seed, 0, 2**31 - 1)
     if agents is not None:
         whole_number("agents", agents, 1, movingai.MAX_AGENTS)
-    select: master.Selector = partial(master.exactly, deadline=time.monotonic() + seconds)
+    deadline = time.monotonic() + SEARCHING * seconds
+    select: master.Selector = partial(master.exactly, deadline=deadline)
     if sampler is not None:
         if isinstance(sampler, type) or not callable(getattr(sampler, "sample", None)):
             raise InputError(f"sampler must be an instance of a dimod sampler, not {sampler!r}.")
         select = Sampling(sampler, form, sampler_options or {}, seed)
     free = movingai.read_map(map)
     trips = movingai.read_scenario(scenario, free, agents)
-    return run(movingai.checked(scenario, free, trips), select, rounds, lazy, seed, seconds)[0]
+    instance = movingai.checked(scenario, free, trips)
+    instance.deadline = deadline
+    return run(instance, select, rounds, lazy, seed)[0]

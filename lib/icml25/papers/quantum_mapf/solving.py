@@ -1,12 +1,10 @@
 """Running the rounds up to a limit, and reporting only what was checked."""
 
-import math
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from icml25.papers.quantum_mapf import baselines, method
-from icml25.papers.quantum_mapf.instance import Instance, Path, TooLarge
+from icml25.papers.quantum_mapf.instance import Instance, OutOfTime, Path, TooLarge
 from icml25.papers.quantum_mapf.master import Master, Selector
 from icml25.papers.quantum_mapf.validation import Place, validated_cost
 
@@ -53,25 +51,24 @@ def run(
     rounds: int,
     lazy: bool = False,
     seed: int = 0,
-    seconds: float = math.inf,
 ) -> tuple[Plan, Master | None]:
     """Start from prioritised planning. Also give the last round's selection problem."""
-    deadline, history = time.monotonic() + seconds, []
+    history = []
     plan: Sequence[Path] | None = None
     bound, master, status = float(sum(instance.alone)), None, "round limit"
     try:
-        plan = baselines.prioritised(instance, seed, deadline)
+        plan = baselines.prioritised(instance, seed)
         for now in method.rounds(instance, plan, select, lazy, seed):
             plan, bound, master = now
             history.append((now.cost, bound))
             if bound >= now.cost:
                 status = "optimal" if plan else "unsolvable"
-            elif time.monotonic() > deadline:
-                status = "time limit"
             if status != "round limit" or len(history) == rounds:
                 break
     except TooLarge:
         status = "size limit"
+    except OutOfTime:
+        status = "time limit"
     if plan is None:
         return Plan(status, None, bound, None, history), master
     return Plan(
