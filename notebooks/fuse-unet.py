@@ -126,7 +126,7 @@ for what in ("parameters", "operations"):
 #
 # $$ \frac{dY}{dt} = F(Y, G) = -Y + f(Y + G). \tag{3} $$
 #
-# This is the paper's Eq. (3). For a convolutional encoder, $f$ is a ReLU, and we take it so until further notice.
+# This is the paper's Eq. (3). In the released code, $f$ is a ReLU, and we take it so until further notice.
 # An equation with a known start is an **initial value problem**, and to decode is now to solve it.
 # At $t = 1$, a last $1 \times 1$ convolution turns the memory into each class's score, or logit. The
 # dashed arrows below are a look at the next skip, which we come to in (7).
@@ -275,7 +275,7 @@ for history in method.HISTORIES:
 # %% [markdown]
 # With the paper's history, halving the step divides the error by eight. That is order 3, and not 4,
 # because the first step has no past to draw on. The released history does not converge to the solution
-# at all. We shall see whether a network minds.
+# at all. We train only the paper's history, so we do not know whether a network minds.
 #
 # `FuseDecoder` wraps the solver with the convolutions (2) and the last one. On the phantoms:
 
@@ -377,6 +377,7 @@ say(f"""
     On a smooth equation each formula has its order, so FU1 is **{fu1["verdict"]}**. On skips, in the recorded full study,
     order 1 scores {first:.2f}% and order 4 {fourth:.2f}%. The difference is {measured(fu7, "+.2f")} points, where the paper has +0.30, and
     FU7 is **{fu7["verdict"]}**. A gain of the paper's size is smaller than our interval, and than the differences between our folds, so one fold cannot show it.
+    The paper reports larger gains on other data, up to 1.9 points on KiTS, which we did not run.
 """)
 
 # %% [markdown]
@@ -395,6 +396,7 @@ say(f"""
 # | The backbone's score | Quoted from another paper | Trained by us, on the same folds |
 #
 # - **We use the history of Algorithm 1,** and not that of the released code. The code's memory has at least six channels, which the paper does not ask for.
+# - **The paper's Table 8 counts one more 1×1 convolution** at each stage, which neither the released code nor ours has.
 # - **Only the last output gets a loss,** as in the released trainer.
 # - **At order $k$, we cap both the predictor and the corrector at $k$.** The released code has the
 #   lower orders in comments. Its orders 1 and 3 agree with ours, and its order 2 predicts by Euler's method.
@@ -438,15 +440,15 @@ say(f"""
 # %% [markdown]
 # ### On a Transformer (FU8)
 #
-# The paper suits $f$ in (3) to the backbone: a convolution, a Transformer or Mamba. It releases only the first, so this $f$ is our reading.
-# Our encoder has a convolutional stem, and then two convolutions and one Transformer layer a level. We take one more such layer, and a ReLU, as the $f$ of every stage.
+# The paper suits $f$ in (3) to the backbone: a convolution, a Transformer or Mamba. Only the convolutional network is released, and its $f$ is a bare ReLU. So this $f$ is our reading.
+# Our encoder has a convolutional stem, and then two convolutions and one Transformer layer a level. We take a convolution, one more such layer and a ReLU as the $f$ of every stage.
 # These networks are the last three of the table.
 
 # %% tags=["remove-input"]
 say(f"""
     In the recorded full study, FuseUNet's Dice minus that of the U-Net's decoder is {measured(fu8, "+.2f")} points. We allowed a loss of 2, so FU8 is
-    **{fu8["verdict"]}**. With a bare ReLU as $f$, the difference is {gap(ATTENDING.using("fuse"), "unet")}. So the paper is right that $f$ must suit the backbone: here it is
-    worth most of that gap.
+    **{fu8["verdict"]}**. With a bare ReLU as $f$, the difference is {gap(ATTENDING.using("fuse"), "unet")}. So a learned $f$ closes most of that gap, as the paper's design suggests. We did not test
+    whether it must be a Transformer.
 """)
 
 # %% [markdown]

@@ -382,8 +382,8 @@ say(f"""
 # | The first three layers of the released `facebook/dinov2-small` | Far better than the same layers at random |
 # | Those layers, after a few minutes more of our base's pretraining | About half of that lead is lost |
 #
-# So our detector can tell a good backbone from a random one. What is missing is, most likely, the length of
-# pretraining. The paper's networks see 128 million images, and ours see 26 thousand. Going on from the released weights would pass the
+# So our detector can tell a good backbone from a random one. Our pretraining may be too short, or our small recipe may be at
+# fault, and we cannot tell which. The paper's networks see 128 million images, and ours see 26 thousand. Going on from the released weights would pass the
 # control, but it would rank the arms by how little they spoil. The `large` profile pretrains a ViT of 12 layers on 13 million images. It needs a
 # GPU, and has not been run.
 #

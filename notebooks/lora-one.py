@@ -294,7 +294,7 @@ print(
 #    A_0 = U \sqrt{\frac{\Lambda}{s\,\lambda_1}}, \qquad B_0 = \sqrt{\frac{\Lambda}{s\,\lambda_1}}\; V^\top.
 #    \end{gathered} \tag{9} $$
 #
-# The authors' settings are $r = 8$, $\alpha = 16$ and $s = 128$. Nothing is subtracted from $W$: every
+# The authors' settings for LLaMA are $r = 8$, $\alpha = 16$ and $s = 128$. Nothing is subtracted from $W$: every
 # layer starts one step away, of length $\alpha / (s\sqrt{r})$. From there, AdamW trains $A$ and $B$.
 # The layer itself is the ordinary one of Hugging Face's PEFT library. Only these two functions are new.
 
@@ -320,7 +320,7 @@ print(f"LoRA needs {head_start} steps to match the loss that LoRA-One starts wit
 # The paper's Table 2 fine-tunes T5-base, a text model of 220 million weights, on **CoLA**: 8,551 English sentences that linguists have marked as
 # grammatical or not (Warstadt, Singh and Bowman, 2019). The model reads a sentence inside a prompt, and must answer "acceptable" or "unacceptable".
 # We follow the authors' code: rank 8 on every linear layer, one epoch in batches of 32, and a step size of $10^{-4}$. The first gradient is from 8 sentences.
-# Within a task, all methods get the same layers and the same batches.
+# All methods get the same layers and batches. On CoLA we run LoRA, LoRA-GA and LoRA-One. The other three appear in our image task below.
 #
 # | Method | Its start | Subtracted from $W$? |
 # |---|---|---|
@@ -364,7 +364,8 @@ scores = figures.cola_table(recorded)
 accuracy, matthews = scores["Accuracy"], scores["Matthews"]
 say(f"""
     In the recorded full study, LoRA scores {accuracy["LoRA"]:.1f}% and LoRA-One {accuracy["LoRA-One"]:.1f}%. The difference is {measured(lo6, "+.1f")} points, and
-    LO6 is **{lo6["verdict"]}**. Each is one run, so that interval is over the sentences. The controls land near their published figures. But LoRA-One is not the best start here: at the same $s$, LoRA-GA scores {accuracy["LoRA-GA"]:.1f}%.
+    LO6 is **{lo6["verdict"]}**. Each is one run, so that interval is over the sentences. LoRA lands near its published figure. So does LoRA-GA at $s = 16$, an arm that we added later.
+    But LoRA-One is not the best start here: at the same $s$, LoRA-GA scores {accuracy["LoRA-GA"]:.1f}%.
     The paper tunes each method, and we do not, so this is no ranking of the two.
 
     The single step, with no training, takes the frozen model from {accuracy["Frozen"]:.1f}% to {accuracy["One step"]:.1f}%. That is {measured(lo7, "+.1f")} points from
@@ -429,7 +430,7 @@ say(f"""
 #
 # - **One task, and one run of each method.** The paper tunes T5-base on five GLUE tasks, and LLaMA 2-7B for reasoning and code. An epoch of CoLA takes
 #   about ten minutes on one core. The settings `text_seeds` and `text_methods` add runs, and LoRA+, PiSSA or full fine-tuning.
-# - **Nothing is tuned for the epoch.** The paper tunes each method. We keep the step size of the authors' code, and $s = 128$. Only the single step has its $s$
+# - **Nothing is tuned for the epoch.** The paper tunes each method. We keep the step size of the authors' code, and their $s = 128$ for LLaMA, which may not suit T5. Only the single step has its $s$
 #   chosen, on 128 other training sentences.
 # - **Plain LoRA is scaled by $\alpha / r$,** and the gradient starts by $\alpha / \sqrt{r}$, as in the authors' code.
 # - **T5 multiplies in bfloat16** on processors that do so natively, as the recording one
@@ -445,7 +446,7 @@ say(f"""
 # ### Changed after seeing results
 #
 # We first ran LoRA-GA with $s = 128$, like LoRA-One, and it missed its control by one sentence. Its own authors' default is 16, so we added that arm, and judge the control on it.
-# The table has both.
+# The table has both. Without that change, LO6 would be inconclusive.
 #
 # ## One step beyond
 #

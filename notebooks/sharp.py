@@ -300,7 +300,7 @@ chapter.show(figures.strip(title, alt, answers | {"The truth": truth}, truth))
 #
 # $$ A = P F S. \tag{13} $$
 #
-# The paper's Table 2 solves such scans at 4×, with evenly spaced columns. Its prior has seen only 8× scans, under eight fixed masks.
+# The paper's Table 2 solves such scans at 4×, with evenly spaced columns. Its prior learned to restore clean images from 8× scans, under eight fixed masks, and never saw a 4× mask.
 # We simulate eight coils on slices of one real brain, at 96 by 96 pixels, with a smooth random phase and a noise of 0.01.
 
 # %%
@@ -358,7 +358,7 @@ say(f"""
     Under a random mask, eight masks in the prior lead the best single one by {measured(sh7, "+.2f")} dB, where the paper's Table 6 has +4.20. SH7 is
     **{sh7["verdict"]}**.
 
-    So plug-and-play is far stronger here, and even total variation keeps up with ShaRP. That says little against the paper. Our slices are one
+    So plug-and-play is far stronger here, and even total variation is ahead of ShaRP on average. That says little against the paper. Our slices are one
     brain, cut out on an empty background, and a tiny denoiser learns such images well. Undoing an 8× mask is a much harder task, and our restorer is
     just as tiny. Its errors bias the step, so the tuning gives the prior a small weight, and noise is left in the image. A grid search around the tuned
     settings found none that was clearly better.
@@ -419,8 +419,8 @@ say(f"""
 
 # %% tags=["remove-input"]
 say(f"""
-    In the recorded full study, ShaRP minus the denoiser prior is {measured(sh8, "+.2f")} dB, and SH8 is **{sh8["verdict"]}**. With a network this small, the fresh noise is enough, and the masks cost more than they give. The
-    paper's own comparison has a far larger restorer, for which that may well be the other way round.
+    In the recorded full study, ShaRP minus the denoiser prior is {measured(sh8, "+.2f")} dB, and SH8 is **{sh8["verdict"]}**. With networks this small, the masks cost more than they give, and fresh noise gains nothing over plug-and-play. The
+    paper does not make this comparison, and its far larger restorer might reverse it.
 """)
 
 # %% [markdown]
@@ -428,6 +428,7 @@ say(f"""
 #
 # `train_prior` and `train_prior_on_scans`, below, serve any operator, so they know of no coils. Their network is told the whole of $H$, and fits $s$ exactly
 # after each of two small U-Nets. We try them on real images from one coil, under random masks, with 2,000 steps of training.
+# Here each step draws $\alpha$ from 0 to a tuned limit, where the paper fixes one value.
 #
 # The self-supervised network saw each training slice only as two noisy scans at 8×. A blend would need the columns that those
 # scans lack, so its $H$ are bare masks: $\alpha = 1$. To tell the effect of the loss from that of the masks, we also
