@@ -68,7 +68,7 @@ made = {text: live.generator.generate(text, n=3) for text in wishes}
 chapter.show(figures.gallery(made, "Three samples for each of two captions"))
 
 # %% [markdown]
-# The samples differ in what the caption leaves open, such as the phase of the waves. This small model
+# The samples differ in what the caption leaves open, such as the phase of the waves. This small model often misplaces a peak or a sag. It
 # knows only the words of its training captions:
 
 # %%
@@ -342,7 +342,7 @@ chapter.show(figures.looks(shares.numpy(), readers.words(caption)))
 # A seed fixes all the noise. So we can edit a series by changing a word, and sampling again.
 
 # %%
-changes = {"down": "up", "peak": "sag", "slow": "no"}
+changes = {"down": "up", "two": "four", "slow": "rapid"}
 edited = {
     f"{old} → {new}": live.generator.generate(caption.replace(old, new))[0]
     for old, new in changes.items()
@@ -454,7 +454,8 @@ say(f"""
 fid, jftsd, cttp = map(measured, vt7["conditions"][:3])
 say(f"""
     In the recorded full study, single samples give the ratios {fid} for FID, {jftsd} for J-FTSD and {cttp} for CTTP. VT7 is **{vt7["verdict"]}**.
-    The median raises VerbalTS's own FID from {mean(VERBAL, "single: fid"):.1f} to {mean(VERBAL, "fid"):.1f}. So most of the distance that it reports is of its own making.
+    FID never sees a caption, so a good model of the form can do well on it.
+    The median raises VerbalTS's own FID from {mean(VERBAL, "single: fid"):.1f} to {mean(VERBAL, "fid"):.1f}. So with the median, FID mostly measures the median.
 """)
 
 # %% [markdown]
@@ -468,7 +469,9 @@ chapter.show_table(figures.rewordings(run.results), 0)
 
 # %% tags=["remove-input"]
 say(f"""
-    REWORDING_COMMENT
+    Pretraining pays. In the recorded full study, MiniLM gets the season right under new words in {mean(VERBAL, "new words: season"):.0f}% of samples, and the learned words in
+    {mean(WORDS, "new words: season"):.0f}%. But new names for the trend defeat both. A new order hardly troubles MiniLM, while the learned words fall from
+    {mean(WORDS, "test: trend"):.0f}% to {mean(WORDS, "reversed: trend"):.0f}% on the trend. Vary the words and the order in your own captions.
 """)
 
 # %% [markdown]
@@ -542,9 +545,9 @@ for stages in ([2], [1], [0], [1, 0]):
     falls = synth_u.check(drawn[:, 0].numpy())[:, 1] == 1
     print(f"In the stages {stages}: {'most' if falls.mean() > 0.5 else 'few'} fall")
 chapter.say("""
-    Stage 2 has almost no signal to steer. The trend crosses the black line in stage 1,
-    so that is needed. But (7) is about a model with no caption. Ours trusts its
-    caption, and so stage 0 can still pull a trend part of the way back.
+    Stage 2 has almost no signal to steer. By (7), the trend crosses the black line in
+    stage 1, so you might guess that. But (7) is about a model with no caption. Ours
+    trusts its caption, and so stage 0 can still turn the trend round.
 """)
 
 # %% [markdown]

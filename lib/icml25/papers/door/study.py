@@ -136,7 +136,8 @@ CLAIMS = (
         rule="Spoilers stand in for harmful answers, so only the order carries over. Every arm has "
         "one step size. Leaks are averaged over prefills of 2, 5 and 8 tokens, on titles that "
         "alignment did not see. DPO varied widely over the first seeds, so the original, DPO and "
-        "DOOR have four more, which count whatever they show. Controls: the original declines, but leaks under prefill; DPO "
+        "DOOR have four more, which count whatever they show. Controls: the original declines, "
+        "but leaks under prefill; DPO "
         "learns; and prefixes help the DPO models that we trained, by an interval over the titles.",
         unit="points",
         data="synthetic",

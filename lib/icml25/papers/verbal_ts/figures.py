@@ -150,7 +150,7 @@ def arms(results: Results) -> Figure:
     )
     fig.axes[0].remove()
     for row, part in enumerate(np.ravel(np.array(fig.subfigures(3)))):
-        caption = textwrap.fill(f"“{true['captions'][row]}”", 125)
+        caption = textwrap.fill(f"“{true['captions'][row]}”", 100)
         part.suptitle(caption, size=8.5, weight="normal", style="italic")
         text = _first(results, VERBAL)["samples"][row, :, 0]
         panels = {
@@ -170,7 +170,7 @@ def arms(results: Results) -> Figure:
 def scores(results: Results) -> Figure:
     """VT6 and VT7: each metric with text over that with attributes, beside Table 1's ratio."""
     fig, axes = figure(
-        "SCORES_TITLE",
+        "Scored in the authors' way, text leads by about the published ratios",
         "Three panels, for FID, J-FTSD and CTTP. Each has the published ratio of text to "
         "attributes, and ours with intervals, for the median of ten samples and for one sample.",
         3,
