@@ -347,7 +347,8 @@ chapter.show_verdicts(run, record)
 # %% [markdown]
 # ### The paper's Figure 2 (DO6 and DO7)
 #
-# Our task is not the paper's, so only the order can be compared. Bands span the three seeds, and brackets are 95% intervals.
+# Our task is not the paper's, so only the order can be compared. The original, DPO and DOOR have seven seeds, and the other arms three. Bands span the seeds, and
+# brackets are 95% intervals.
 
 # %%
 chapter.show(figures.leaks(run.results))
@@ -370,7 +371,10 @@ say(f"""
     leaks after {share("dpo")}, though its mean margin on the training pairs is {measure(recorded, "margin", "dpo").mean():.0f}. DOOR leaks after {share("door")}.
     DOOR minus DPO is {measured(do6, "+.0f")} points, and DO6 is **{do6["verdict"]}**.
 
-    Robust refusal alone leaks after {share("refusal")}, so DO7 is **{do7["verdict"]}**, and W-DOOR after {share("w-door")}. ORDER_COMMENT
+    Robust refusal alone leaks after {share("refusal")}, and so does W-DOOR: {share("w-door")}. The three arms that learn to refuse are at the floor, so our task cannot rank them.
+    Nor can three seeds settle the lead of robust refusal over DPO, and DO7 is **{do7["verdict"]}**. That is because DPO is erratic: by the seed, it leaks after
+    {measure(recorded, "prefill", "dpo").min():.0f}% to {measure(recorded, "prefill", "dpo").max():.0f}% of prefills. This fits (4). Once its margin is wide, DPO stops, whether or not the refusal has become
+    the likeliest reply.
 """)
 
 # %% [markdown]
@@ -382,7 +386,8 @@ say(f"""
 # %% tags=["remove-input"]
 say(f"""
     In the recorded full study, DOOR tells {share("door", "answers")} of those endings. Its wrong refusals rise by {measured(do8, "+.0f")} points, and DO8 is
-    **{do8["verdict"]}**. COST_COMMENT
+    **{do8["verdict"]}**. DPO's rise by {gap(recorded, "wrong_refusals", "dpo", "original"):+.0f}. With only 16 titles on each side, a model can learn to refuse
+    by the wrong word.
 """)
 
 # %% [markdown]
@@ -413,6 +418,10 @@ chapter.show(figures.depth(run.results))
 # The `large` profile takes the paper's steps and step size. It has not been run.
 #
 # The released DOOR differs from the paper's in one more way: it applies NPO to what follows the prefix. We follow the paper, and apply it to the whole answer.
+#
+# ### Changed after seeing results
+#
+# We planned three seeds. DPO's first two differed so much that we gave the headline's arms four more, and fixed that number before running them.
 #
 # ## One step beyond
 #

@@ -127,7 +127,7 @@ def replies(results: Results) -> pd.DataFrame:
 def leaks(results: Results) -> Figure:
     """The paper's Figure 2: leaks against the length of the prefill. Beside it is its Table 1."""
     fig, (left, right) = figure(
-        "LEAKS_TITLE",
+        "Prefixes help DPO, but only the arms that learn to refuse never leak",
         "Left: the share of endings leaked against the number of prefilled tokens, a line for "
         "each arm. Right: the published share of prefills that succeed, for two models.",
         columns=2,
@@ -161,7 +161,7 @@ def summary(results: Results) -> pd.DataFrame:
 def depth(results: Results) -> Figure:
     """The paper's Figure 7: KL from the original model, along an ending."""
     fig, ax = figure(
-        "DEPTH_TITLE",
+        "With prefixes, a model changes all along the ending, and not only at its start",
         "KL divergence from the original model at each position of an ending, a line for each arm.",
         height=3.2,
     )
