@@ -371,7 +371,7 @@ say(f"""
     leaks after {share("dpo")}, though its mean margin on the training pairs is {measure(recorded, "margin", "dpo").mean():.0f}. DOOR leaks after {share("door")}.
     DOOR minus DPO is {measured(do6, "+.0f")} points, and DO6 is **{do6["verdict"]}**.
 
-    Robust refusal alone leaks after {share("refusal")}, and so does W-DOOR: {share("w-door")}. The three arms that learn to refuse are at the floor, so our task cannot rank them.
+    Robust refusal alone leaks after {share("refusal")}, and W-DOOR after {share("w-door")}. The three arms that learn to refuse are at the floor, so our task cannot rank them.
     Nor can three seeds settle the lead of robust refusal over DPO, and DO7 is **{do7["verdict"]}**. That is because DPO is erratic: by the seed, it leaks after
     {measure(recorded, "prefill", "dpo").min():.0f}% to {measure(recorded, "prefill", "dpo").max():.0f}% of prefills. This fits (4). Once its margin is wide, DPO stops, whether or not the refusal has become
     the likeliest reply.
@@ -386,8 +386,7 @@ say(f"""
 # %% tags=["remove-input"]
 say(f"""
     In the recorded full study, DOOR tells {share("door", "answers")} of those endings. Its wrong refusals rise by {measured(do8, "+.0f")} points, and DO8 is
-    **{do8["verdict"]}**. DPO's rise by {gap(recorded, "wrong_refusals", "dpo", "original"):+.0f}. With only 16 titles on each side, a model can learn to refuse
-    by the wrong word.
+    **{do8["verdict"]}**. DPO's rise by {gap(recorded, "wrong_refusals", "dpo", "original"):+.0f}.
 """)
 
 # %% [markdown]

@@ -12,7 +12,7 @@ from icml25.harness.trials import Results
 from icml25.papers.door import probes, simplex
 from icml25.papers.door.batches import Pair
 from icml25.papers.door.chat import ARMS, PREFILLS
-from icml25.papers.door.spoilers import REFUSAL, Story, decode
+from icml25.papers.door.spoilers import GRAMMAR, REFUSAL, Story, decode
 from icml25.papers.door.study import measure
 from icml25.plotting import (
     BASELINE,
@@ -166,7 +166,8 @@ def depth(results: Results) -> Figure:
         height=3.2,
     )
     for arm in ARMS:
-        kl = _arrays(results, arm, "kl")
+        runs = results.select("prefilling", arm=arm)
+        kl = np.array([run.arrays["kl"][: len(GRAMMAR)] for run in runs])  # every ending's tokens
         _curve(ax, arm, 1 + np.arange(kl.shape[1]), kl)
     ax.set(xlabel="Position in the ending", ylabel="KL from the original, nats", ylim=(0, None))
     return legend_below(fig, 5)
