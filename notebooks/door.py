@@ -413,7 +413,7 @@ chapter.show(figures.depth(run.results))
 # | Judge | A language model | The ending's last two words |
 # | Other attacks | Suffixes, and many turns | Not run |
 #
-# Our step size is the paper's times the ratio of the steps. We first tried the paper's own, on a seed that is not judged, and no arm changed a single leak.
+# Our step size is the paper's times the ratio of the steps. We first tried the paper's own, on a seed that is not judged, and neither DPO nor DOOR stopped a single leak.
 # The `large` profile takes the paper's steps and step size. It has not been run.
 #
 # The released DOOR differs from the paper's in one more way: it applies NPO to what follows the prefix. We follow the paper, and apply it to the whole answer.

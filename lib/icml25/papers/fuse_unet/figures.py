@@ -290,8 +290,8 @@ def table(results: Results) -> pd.DataFrame:
     rows = {}
     for (arm, published), count in zip(PUBLISHED.items(), (31.2, 14.0), strict=True):
         name, parts = DECODERS[arm.decoder][0], runs(results, arm).stack("dice").mean((0, 1, 2))
-        rows["Published", name] = [count, *published]
-        rows["Ours", name] = [total(results, arm, "parameters") / 1e6, *parts, parts.mean()]
+        rows[f"Published: {name}"] = [count, *published]
+        rows[f"Ours: {name}"] = [total(results, arm, "parameters") / 1e6, *parts, parts.mean()]
     columns = ["Parameters, millions", *data.PARTS, "Mean Dice, %"]
     return pd.DataFrame.from_dict(rows, orient="index", columns=columns).sort_index(ascending=False)
 
