@@ -188,7 +188,7 @@ def test_the_climb_brackets_the_best_step_size(best):
 
 @pytest.fixture
 def toy(monkeypatch):
-    monkeypatch.setattr(precision, "uses_bfloat16", lambda device: False)
+    monkeypatch.setattr("icml25.nn.precision.uses_bfloat16", lambda device: False)
     return data.load("toy")
 
 
