@@ -9,6 +9,7 @@ import shutil
 from collections.abc import Container, Sequence
 from dataclasses import replace
 
+from icml25.data.checks import one_of
 from icml25.errors import warn
 from icml25.harness import commits, pins, records
 from icml25.harness.pool import Resources
@@ -22,23 +23,24 @@ from icml25.harness.trials import Result, Results, Trial
 UNCOMMITTED = "uncommitted:"  # and then the fingerprint of the source
 
 
-def record(study: Study, resources: Resources) -> Run:
-    """Bring the record in `results/` up to date with the full study."""
-    plan, pending = study.plan("full"), records.pending_store(study)
-    store = records.store_of(study) or Store(records.folder_of(study), plan.fingerprint)
+def record(study: Study, resources: Resources, profile: str = "full") -> Run:
+    """Bring a record in `results/` up to date. `large` copies the trials that `full` has too."""
+    plan = study.plan(one_of("profile of a record", profile, records.PROFILES))
+    pending, folder = records.pending_store(study, profile), records.folder_of(study, profile)
+    store = records.store_of(study, profile) or Store(folder, plan.fingerprint)
     commit, draft = commits.current(), UNCOMMITTED + plan.fingerprint
-    old, begun = (records.read_experiments(each, plan) for each in (store, pending))
+    lender = None if profile == "full" else records.store_of(study)
+    lent, old, begun = (records.read_experiments(each, plan) for each in (lender, store, pending))
     small = study.pin_trials()
     measured = pins.measure(
         [trial for trials in small.values() for trial in trials]
-        + records.pinned_trials(old, plan)
-        + records.pinned_trials(begun, plan)
+        + [trial for each in (lent, old, begun) for trial in records.pinned_trials(each, plan)]
     )
-    old, begun = (_usable(each, plan, measured, commit) for each in (old, begun))
+    lent, old, begun = (_usable(each, plan, measured, commit) for each in (lent, old, begun))
 
     experiments, under_way, missing = {}, {}, set()
     for name, trials in plan.experiments.items():
-        parts = [each[name] for each in (old, begun) if name in each]
+        parts = [each[name] for each in (lent, old, begun) if name in each]
         have = {key: result for part in parts for key, result in part.results.items()}
         lacking = {trial.key for trial in trials} - have.keys()
         sources = [c for part in parts if part.results for c in part.commits]
@@ -99,10 +101,8 @@ def _finish(
     plan: Plan, store: Store, experiments: Experiments, found: dict[str, Result], computed: int
 ) -> Run:
     """Move the new trials into the record, and judge its claims."""
-    results, pending = (
-        Results([found[key] for key in plan.trials]),
-        records.pending_store(plan.study),
-    )
+    results = Results([found[key] for key in plan.trials])
+    pending = records.pending_store(plan.study, plan.profile)
     fresh = set(pending.stored_keys()) & plan.trials.keys()
     renewed = {found[key].experiment for key in fresh}
     if renewed:  # were this cut short, no old pin would vouch for a new trial
