@@ -119,7 +119,7 @@ def test_the_randomised_svd_agrees_with_the_exact_one_and_keeps_the_global_gener
     G = torch.randn(200, 160) * 0.9 ** torch.arange(160)
     U, values, Vh = torch.linalg.svd(G)
     exact = U[:, :4] * values[:4] / values[0] @ Vh[:4]
-    rough = torch.matmul(*method.spectral_start(G, 4, 1, generator(), niter=1))
+    rough = torch.matmul(*method.spectral_start(G, 4, 1, generator(), rough=True))
     assert (rough - exact).norm() < 0.01 * exact.norm()
     state = torch.get_rng_state()
     torch.testing.assert_close(torch.matmul(*method.spectral_start(G, 4, 1, generator())), exact)

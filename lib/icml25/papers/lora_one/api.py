@@ -88,7 +88,7 @@ def lora_one(
         names = list(gradients)
         each = track(names, len(names), "lora-one: factors", progress)
         starts = {
-            n: method.spectral_start(gradients.pop(n), rank, s, generator, niter=1) for n in each
+            n: method.spectral_start(gradients.pop(n), rank, s, generator, rough=True) for n in each
         }
         adapted = layers.attach(model, starts, alpha, head)
         undo.callback(layers.detach, model, adapted, head)

@@ -64,7 +64,8 @@ def attach(
             peft.inject_adapter_in_model(config, model, NAME)
     adapted = {name: model.get_submodule(name) for name in starts}
     for name, layer in adapted.items():
-        layer.train(layer.base_layer.training)
+        if layer.training != layer.base_layer.training:
+            layer.train(layer.base_layer.training)
         for factor, start in zip(factors(layer), starts[name], strict=True):
             factor.data = start.T.clone(memory_format=torch.contiguous_format)
     return adapted

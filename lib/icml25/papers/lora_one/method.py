@@ -15,23 +15,20 @@ Loss = Callable[[nn.Module, Any], Tensor]  # of a model and a batch
 
 RANK, ALPHA, S = 8, 16.0, 128.0  # the authors' settings
 RIDGE = 1e-6
-POWER_ITERATIONS = 4  # of the randomised SVD
+FINE, ROUGH = (4, 4), (2, 2)  # a randomised SVD's columns a rank, and its power iterations
 SHRINKAGES = tuple(2.0**power for power in range(15))  # the values of s in a line search
 
 
 @contextlib.contextmanager
 def evaluating(model: nn.Module) -> Iterator[None]:
-    """Switch dropout off and hold batch statistics still, then put every flag back."""
-    modes = [(module, module.training) for module in model.modules()]
-    flags = [(parameter, parameter.requires_grad) for parameter in model.parameters()]
-    model.eval()
+    """Switch dropout off and hold batch statistics still, for this block alone."""
+    if training := [module for module in model.modules() if module.training]:
+        model.eval()
     try:
         yield
     finally:
-        for module, mode in modes:
-            module.training = mode
-        for parameter, flag in flags:
-            parameter.requires_grad_(flag)
+        for module in training:
+            module.training = True
 
 
 def first_gradients(
@@ -41,8 +38,10 @@ def first_gradients(
     layers = [model.get_submodule(name) for name in names]
     weights = [layer.get_parameter("weight") for layer in layers]
     wide = {w: torch.zeros_like(w, dtype=torch.float) for w in weights if w.element_size() < 4}
-    with evaluating(model), torch.enable_grad():
-        model.requires_grad_(False).zero_grad()
+    with evaluating(model), torch.enable_grad(), contextlib.ExitStack() as undo:
+        for parameter in model.parameters():
+            undo.callback(parameter.requires_grad_, parameter.requires_grad)
+            parameter.requires_grad_(False).grad = None
         for weight in weights:
             weight.requires_grad_(True)
         for batch in batches:
@@ -59,16 +58,16 @@ def first_gradients(
     return {n: matrix(layer, G) for n, layer, G in zip(names, layers, means, strict=True)}
 
 
-def leading_svd(
-    M: Tensor, rank: int, niter: int = POWER_ITERATIONS
-) -> tuple[Tensor, Tensor, Tensor]:
+def leading_svd(M: Tensor, rank: int, rough: bool = False) -> tuple[Tensor, Tensor, Tensor]:
     """U [d, r], the singular values [r] and V [k, r]. Zeros stand in past the shorter side."""
-    if min(M.shape) <= max(32 * niter, 4 * rank):  # so small that the exact one costs no more
+    columns, niter = ROUGH if rough else FINE
+    q = columns * max(rank, 8)
+    if min(M.shape) <= max(8 * columns * niter, q):  # so small that the exact one costs no more
         U, values, Vh = torch.linalg.svd(M, full_matrices=False)
         V = Vh.T
     else:
         with seeded(0, M.device):
-            U, values, V = torch.svd_lowrank(M, q=max(4 * rank, 32), niter=niter)
+            U, values, V = torch.svd_lowrank(M, q, niter)
     padding = (0, rank - len(values))  # a negative one cuts
     U, values, V = (nn.functional.pad(part, padding) for part in (U, values, V))
     return U, values, V
@@ -81,10 +80,10 @@ def random_factor(like: Tensor, rank: int, generator: torch.Generator) -> Tensor
 
 
 def spectral_start(
-    G: Tensor, rank: int, s: float, generator: torch.Generator, niter: int = POWER_ITERATIONS
+    G: Tensor, rank: int, s: float, generator: torch.Generator, rough: bool = False
 ) -> tuple[Tensor, Tensor]:
     """A and B whose product is the best rank-r copy of G, scaled to operator norm 1/s."""
-    U, values, V = leading_svd(G, rank, niter)
+    U, values, V = leading_svd(G, rank, rough)
     # A direction with no gradient would be zero in both factors, and so stay zero.
     # It starts as in plain LoRA instead: random in A, and zero in B.
     live = values > 1e-6 * values[0]
