@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from icml25.data.arrays import as_array
 from icml25.data.checks import positive_array
 from icml25.errors import InputError, warn
+from icml25.papers.spmc.baselines import blocks
 
 MAX_CLIENTS = 10_000
 MAX_VALUE = 1e30  # so that a sum over the clients is finite in single precision
@@ -100,7 +101,9 @@ def read_clients(name: str, values: Any, *, tame: bool = False) -> Sent:
 
 def lengths(rows: np.ndarray) -> np.ndarray:
     """Each row's Euclidean length, summed in double precision."""
-    return np.sqrt([np.einsum("i,i->", row, row, dtype=np.float64) for row in rows])
+    parts = (rows[:, block].astype(np.float64, copy=False) for block in blocks(rows))
+    with np.errstate(over="ignore", invalid="ignore"):  # a wild row's is not finite
+        return np.sqrt(sum(np.vecdot(part, part) for part in parts))
 
 
 def real_array(name: str, values: Any) -> np.ndarray:

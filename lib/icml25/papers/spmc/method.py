@@ -4,7 +4,7 @@
 equations are the chapter's.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -12,25 +12,21 @@ from scipy.special import softmax
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from icml25.papers.spmc.baselines import blocks
+
 EPSILON = 1e-5
-
-
-def _with_the_rest(models: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Each client's model, and the plain mean of all the others, in double precision."""
-    total = models.sum(axis=0, dtype=np.float64)
-    for own in models:
-        yield own.astype(np.float64), (total - own) / (len(models) - 1)
 
 
 def margin_scores(models: np.ndarray, euclidean: bool = False) -> np.ndarray:
     """How like the mean of the other clients' models each one is."""
-    norm, scores = np.linalg.norm, []
-    for own, rest in _with_the_rest(models):
-        if euclidean:
-            scores.append(-norm(own - rest))
-        else:
-            scores.append(own @ rest / (norm(own) * norm(rest) + EPSILON))
-    return np.array(scores)
+    sums = np.zeros((4, len(models)))
+    for block in blocks(models):  # a few parameters at a time, which stay in the cache
+        own = models[:, block].astype(np.float64)
+        rest = (own.sum(axis=0) - own) / (len(models) - 1)
+        gap = own - rest
+        sums += [np.vecdot(*pair) for pair in ((own, rest), (own, own), (rest, rest), (gap, gap))]
+    dot, (own_norm, rest_norm, distance) = sums[0], np.sqrt(sums[1:])
+    return -distance if euclidean else dot / (own_norm * rest_norm + EPSILON)
 
 
 def margin_weights(
@@ -43,10 +39,11 @@ def margin_weights(
 def coalitions(merged: np.ndarray, models: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Each client's teacher: the `merged` model with that client's share taken out."""
     teachers = np.empty_like(models)
-    for i, (own, rest) in enumerate(_with_the_rest(models)):
-        left = 1 - weights[i]
-        # A client that holds all the weight leaves nothing to rescale.
-        teachers[i] = (merged - weights[i] * own) / left if left > EPSILON else rest  # Eq. (6)
+    for i, (own, weight) in enumerate(zip(models, weights, strict=True)):
+        if 1 - weight > EPSILON:
+            teachers[i] = (merged - weight * own.astype(np.float64)) / (1 - weight)  # Eq. (6)
+        else:  # a client that holds all the weight leaves nothing to rescale
+            teachers[i] = np.delete(models, i, axis=0).mean(axis=0, dtype=np.float64)
     return teachers
 
 
