@@ -109,7 +109,17 @@ def run(
     notebook = not (no_notebook or claims)  # a chapter needs the whole study
     request = batch.Request(profile, out, seeds, changes, data, resources, notebook, claims or ())
     jobs = {job.plan.study.slug: job for job in batch.prepare(studies, request)}
-    failures = _each(jobs, lambda job: _summary(batch.perform(job)))
+    chapters = {}
+
+    def perform(job: batch.Job) -> str:
+        finished, chapter = batch.perform(job, beside)
+        if chapter:
+            chapters[job.plan.study.slug] = chapter
+        return _summary(finished)
+
+    with batch.chapter_pool(list(jobs.values())) as beside:
+        failures = _each(jobs, perform)
+        failures |= _each(chapters, lambda chapter: chapter.result())
     print(f"Open {pages.write_index(out, failures)}")
     raise typer.Exit(1 if failures else 0)
 

@@ -59,11 +59,20 @@ def test_a_stopped_run_keeps_its_trials_leaves_no_process_and_resumes(sandbox, s
     pd.testing.assert_frame_equal(sandbox.trials(), sandbox.trials("clean/toy"), check_exact=True)
 
 
+def add_twin(sandbox):
+    """A second paper, whose chapter has nothing to run."""
+    sandbox.add_paper("twin", (sandbox.root / TOY).read_text())
+    opening = (TOY_FOLDER / "chapter.py").read_text().partition("import os")[0]
+    (sandbox.root / "notebooks/twin.py").write_text(opening)
+
+
+@pytest.mark.parametrize("others", [(), ("twin",)], ids=["alone", "beside"])
 @pytest.mark.parametrize(("stop", "status"), STOPS)
 @pytest.mark.usefixtures("recorded_toy")
-def test_a_stopped_notebook_leaves_no_kernel(sandbox, stop, status):
+def test_a_stopped_notebook_leaves_no_kernel(sandbox, stop, status, others):
+    add_twin(sandbox)
     (sandbox.root / "kernel-hang").touch()
-    process = sandbox.start("run", "toy")
+    process = sandbox.start("run", "toy", *others)
     wait_until((sandbox.root / "kernel-is-hanging").exists, "the kernel hangs")
     stop(process)
     assert "Traceback" not in sandbox.finish(process, status)
@@ -99,6 +108,16 @@ def test_a_failing_notebook_ends_the_run_with_a_message(sandbox, flag, message):
     assert "Traceback" not in output
     assert sandbox.report()["trials"] == {"loaded": 0, "computed": 6}
     wait_until(lambda: not sandbox.processes(), "the kernel is gone")
+
+
+@pytest.mark.usefixtures("recorded_toy")
+def test_a_failing_notebook_spoils_no_other_paper(sandbox):
+    add_twin(sandbox)
+    (sandbox.root / "kernel-raise").touch()
+    output = sandbox.run("run", "toy", "twin", status=1)
+    assert "the chapter was told to fail" in output and "Traceback" not in output
+    assert "toy: failed" in (sandbox.root / "runs/quick/index.html").read_text(encoding="utf-8")
+    assert [path.parent.name for path in sandbox.root.glob("runs/*/*/notebook.html")] == ["twin"]
 
 
 @pytest.mark.usefixtures("recorded_toy")

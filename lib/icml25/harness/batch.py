@@ -1,16 +1,21 @@
 """`icml25 run`: check every request first, then take each paper from trials to a web page."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from icml25.data.checks import one_of
 from icml25.errors import InputError
-from icml25.harness import cluster, history, notebooks, pages
+from icml25.harness import cluster, history, notebooks, pages, pool
 from icml25.harness.pool import Resources
 from icml25.harness.report import write_report
 from icml25.harness.running import Run, check_output, run_study
 from icml25.harness.study import Plan, Study, accepted
+
+CHAPTERS_AT_ONCE = 2  # each has a kernel, of up to a gigabyte
 
 
 @dataclass(frozen=True)
@@ -78,13 +83,25 @@ def parse_settings(pairs: Sequence[str]) -> dict[str, str]:
     return {key.strip(): value for key, _, value in (pair.partition("=") for pair in pairs)}
 
 
-def perform(job: Job) -> Run:
-    """Run the study, then execute the chapter on its trials."""
+@contextlib.contextmanager
+def chapter_pool(jobs: Sequence[Job]) -> Iterator[Executor | None]:
+    """Processes in which chapters run beside the next papers' trials, if there is room for any."""
+    request = jobs[0].request
+    count = pool.size(request.resources, min(len(jobs), CHAPTERS_AT_ONCE))
+    if request.notebook and count > 1:
+        with pool.workers(count, request.resources.device) as executor:
+            yield executor
+    else:
+        yield None
+
+
+def perform(job: Job, beside: Executor | None = None) -> tuple[Run, Future[str] | None]:
+    """Run the study, then execute the chapter on its trials, or else hand that to `beside`."""
     plan, request = job.plan, job.request
     run = run_study(plan, request.out, request.resources, yours=job.your_data)
     if not request.notebook:
-        return run
-    folder = request.out / plan.study.slug
+        return run, None
+    folder = request.out.absolute() / plan.study.slug
     (folder / "notebook.html").unlink(missing_ok=True)  # it would outlive a notebook that fails
     parameters = {
         "profile": plan.profile,
@@ -95,11 +112,18 @@ def perform(job: Job) -> Run:
         "workers": request.resources.workers,
         "scheduler": request.resources.scheduler,
     } | ({"data": str(request.data.absolute())} if request.data else {})
+    if beside:
+        return run, beside.submit(_write_chapter, run, folder, parameters)
+    _write_chapter(run, folder, parameters)
+    return run, None
+
+
+def _write_chapter(run: Run, folder: Path, parameters: Mapping[str, Any]) -> str:
     try:
-        chapter = notebooks.read_chapter(plan.study.slug)
+        chapter = notebooks.read_chapter(run.report["paper"])
         executed = notebooks.execute(chapter, folder / "notebook.ipynb", parameters)
     finally:
         # The notebook found every trial stored, and reported so. The run's own counts stand.
         write_report(folder, run.report, run.results)
-    pages.write_chapter(executed, folder, plan.study.title)
-    return run
+    pages.write_chapter(executed, folder, run.report["title"])
+    return "the chapter is written"
