@@ -334,3 +334,12 @@ class TestCurate:
     def test_bad_arguments(self, pool, change, message):
         with pytest.raises(InputError, match=message):
             curate(pool, **dict(self.OPTIONS, annotator=simulation.toy_model) | change)
+
+
+def test_models_with_one_record_tie_exactly():
+    rng = np.random.default_rng(0)
+    wins = rng.integers(1, 9, size=40)  # of nine battles each against model 0, so many are alike
+    a, won = np.repeat(np.arange(1, 41), 9), (np.arange(9) < wins[:, None]).ravel()
+    battles = method.Battles(a, np.zeros_like(a), won.astype(float), np.arange(len(a)) % 9, 41)
+    leads = method.Ratings(battles).fit(0)[1:]
+    assert len(np.unique(leads)) == len(np.unique(wins))

@@ -87,7 +87,7 @@ class Ratings:
             a, b = self._ends
             island = islands(a[games > 0], b[games > 0], m)
             beta[:m][island != island[baseline]] = np.nan
-        return beta
+        return beta.round(9)  # or rounding error would rank two models with one record
 
     def _gram(self, weights: np.ndarray) -> np.ndarray:
         """With no style it is the Laplacian of the graph of battles, which needs no product."""
