@@ -35,7 +35,7 @@ def result(value, hardware="here", **changes):
     ],
 )
 def test_what_counts_as_a_match(new, faults):
-    assert mismatches(new, [result(1.0), result(0.9), result(1.1)]) == faults
+    assert list(mismatches(new, [result(1.0), result(0.9), result(1.1)])) == faults
 
 
 @pytest.mark.parametrize("hardware", ["here", "elsewhere"])
@@ -44,13 +44,13 @@ def test_an_array_and_a_metric_of_one_name_are_both_compared(hardware):
         return result(0, hardware, metrics={"dice": metric}, arrays={"dice": np.full(3, array)})
 
     seeds = [dice(0.8, 0.8), dice(0.7, 0.7)]
-    assert mismatches(dice(-999, 0.8, hardware), seeds) == ["dice"]
-    assert mismatches(dice(0.8, -999, hardware), seeds) == ["the array dice"]
+    assert list(mismatches(dice(-999, 0.8, hardware), seeds)) == ["dice"]
+    assert list(mismatches(dice(0.8, -999, hardware), seeds)) == ["the array dice"]
 
 
 def test_a_seedless_arm_has_a_narrow_margin_on_another_processor():
-    assert mismatches(result(1.0001, "elsewhere"), [result(1.0)]) == []
-    assert mismatches(result(1.01, "elsewhere"), [result(1.0)]) == ["score", CURVE]
+    assert list(mismatches(result(1.0001, "elsewhere"), [result(1.0)])) == []
+    assert list(mismatches(result(1.01, "elsewhere"), [result(1.0)])) == ["score", CURVE]
 
 
 def test_curves_whose_length_depends_on_the_seed_are_compared_by_their_range():
@@ -58,5 +58,21 @@ def test_curves_whose_length_depends_on_the_seed_are_compared_by_their_range():
         return result(1, hardware, arrays={"curve": np.linspace(0, top, length)})
 
     seeds = [rising(80, 5), rising(85, 7)]
-    assert mismatches(rising(82, 6, "elsewhere"), seeds) == []
-    assert mismatches(rising(40, 6, "elsewhere"), seeds) == [CURVE]
+    assert list(mismatches(rising(82, 6, "elsewhere"), seeds)) == []
+    assert list(mismatches(rising(40, 6, "elsewhere"), seeds)) == [CURVE]
+
+
+def test_a_small_entry_may_be_rounded_as_much_as_its_arrays_largest():
+    def curve(*values):
+        return result(1.0, arrays={"curve": np.array(values)})
+
+    assert not mismatches(curve(0.3, 1e-3 + 3e-8), [curve(0.3, 1e-3)])
+    assert mismatches(curve(0.3, 1e-3 + 3e-6), [curve(0.3, 1e-3)])
+    assert mismatches(curve(10**7, 1), [curve(10**7, 2)])  # counts are not rounded
+
+
+def test_a_mismatch_says_how_large_it_is():
+    assert mismatches(result(1.5), [result(1.0)]) == {
+        "score": "is 1.5, not 1",
+        CURVE: "is 0.71 away, at a length of 1.4",
+    }

@@ -14,7 +14,7 @@ from icml25.harness.store import Store
 from icml25.harness.study import Plan
 from icml25.harness.trials import Result
 
-ROUNDING = 1e-6  # relative; arrays are often stored in single precision
+ROUNDING = 1e-6  # of the largest entry; arrays are often computed in single precision
 NOISE_FLOOR = 1e-12  # below this, a figure is itself rounding error
 OTHER_PROCESSOR = 1e-3  # relative; the least margin, which is all that a seedless arm has
 
@@ -36,9 +36,9 @@ def verify(plan: Plan, resources: Resources) -> str:
     with tempfile.TemporaryDirectory() as scratch:  # shared work is computed afresh too
         compute_trials(plan, trials, resources, fresh.append, Store(Path(scratch), "verify"))
     faults = [
-        f"  {plan.trials[result.key]}: {', '.join(names)}"
+        f"  {plan.trials[result.key]}: {'; '.join(f'{n} {how}' for n, how in found.items())}"
         for result in sorted(fresh, key=lambda result: result.key)
-        if (names := mismatches(result, arms[result.arm]))
+        if (found := mismatches(result, arms[result.arm]))
     ]
     same = all(result.hardware == recorded[result.key].hardware for result in fresh)
     test = "to rounding" if same else "within the seeds' spread, on another processor"
@@ -48,24 +48,36 @@ def verify(plan: Plan, resources: Resources) -> str:
     return f"all {len(arms)} arms match the record {test}"
 
 
-def mismatches(new: Result, seeds: Sequence[Result]) -> list[str]:
-    """The metrics and arrays of `new` that differ from `seeds[0]`, the same trial as recorded.
+def mismatches(new: Result, seeds: Sequence[Result]) -> dict[str, str]:
+    """The metrics and arrays of `new` that differ from `seeds[0]`, its record, and by how much.
 
     On the recording processor they must agree to rounding. Another rounds differently, which
     training magnifies, so there each may differ as much as the arm's recorded seeds do.
     """
-    old, faults = seeds[0], []
+    old, faults = seeds[0], {}
     for kind, label in (("metrics", "{}"), ("arrays", "the array {}")):
         before, after = getattr(old, kind), getattr(new, kind)
         for name in sorted(before.keys() | after.keys()):
-            if name in before and name in after:
-                recorded = [getattr(s, kind)[name] for s in seeds if name in getattr(s, kind)]
-                was, *others = map(np.asarray, recorded)
-                now = np.asarray(after[name])
-                if _equal(now, was) or (new.hardware != old.hardware and _near(now, was, others)):
-                    continue
-            faults.append(label.format(name))
+            if name not in before or name not in after:
+                faults[label.format(name)] = "is gone" if name in before else "is new"
+                continue
+            recorded = [getattr(s, kind)[name] for s in seeds if name in getattr(s, kind)]
+            was, *others = map(np.asarray, recorded)
+            now = np.asarray(after[name])
+            if not (_equal(now, was) or (new.hardware != old.hardware and _near(now, was, others))):
+                faults[label.format(name)] = _change(now, was)
     return faults
+
+
+def _change(now: np.ndarray, was: np.ndarray) -> str:
+    if now.shape != was.shape:
+        return f"has the shape {now.shape}, not {was.shape}"
+    if not _is_numeric(now, was):
+        return "differs" if now.ndim else f"is {now}, not {was}"
+    if not now.ndim:
+        return f"is {now:.7g}, not {was:.7g}"
+    now, was = (np.where(np.isfinite(x), x.astype(float), 0) for x in (now, was))
+    return f"is {np.linalg.norm(now - was):.2g} away, at a length of {np.linalg.norm(was):.2g}"
 
 
 def _is_numeric(*arrays: np.ndarray) -> bool:
@@ -75,7 +87,9 @@ def _is_numeric(*arrays: np.ndarray) -> bool:
 def _equal(now: np.ndarray, was: np.ndarray) -> bool:
     if not _is_numeric(now, was) or now.shape != was.shape:
         return np.array_equal(now, was)
-    return np.allclose(now, was, rtol=ROUNDING, atol=NOISE_FLOOR, equal_nan=True)
+    largest = np.abs(was[np.isfinite(was)].astype(float)).max(initial=0)
+    margin = NOISE_FLOOR + ROUNDING * largest * (was.dtype.kind == "f")
+    return np.allclose(now.astype(float), was.astype(float), 0, margin, equal_nan=True)
 
 
 def _near(now: np.ndarray, was: np.ndarray, others: Sequence[np.ndarray]) -> bool:
