@@ -149,7 +149,7 @@ def test_verify_sees_what_pins_cannot_and_writes_nothing(pair):
     assert "all 2 arms match the record to rounding" in pair.run("verify", "pair")
     pair.edit(STUDY, "(steps > 10) * 0.0", "(steps > 10) * 0.1")
     pair.run("check", "pair")
-    assert "walk(steps=50, seed=0): end\n" in pair.run("verify", "pair", status=1)
+    assert "walk(steps=50, seed=0): end is " in pair.run("verify", "pair", status=1)
     assert "all 1 arms match" in pair.run("verify", "pair", "--claim", "P2")
     assert snapshot(pair.root / "results") == before
 
