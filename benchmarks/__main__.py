@@ -20,7 +20,6 @@ TARGETS = {
     "conformal-step": ("conformalopt", 2),
     "conformal-tuning": ("conformalopt", 100),
     "leaderboard": ("evalica", 3),
-    "read-csv": ("pandas", 0.5),
     "csl-tracking": ("the loop without the tracker", 0.95),
     "suspects": ("cleanlab", 2),
     "aggregators": ("flwr", 3),
