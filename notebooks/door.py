@@ -279,7 +279,7 @@ chapter.show_slider(figures.flows, [0.5, 1, 2, 5, 10, 20, 50], "Time", start=20)
 #
 # ## The method
 #
-# An `Answers` holds a batch's logits and labels. Its `log_probs` shifts the labels by one, and gives
+# A `Scored` is a batch of answers, with their labels. Its `log_probs` shifts the labels by one, and gives
 # zero on the prompt, the prefix and the padding. The losses are then equations (1), (2) and (6).
 
 # %%

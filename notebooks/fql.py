@@ -70,7 +70,7 @@ chapter.show_headline("fql")
 # %% [markdown]
 # ## The problem
 #
-# That task is a **bandit**: it has one state and lasts one step. Make it simpler still. There is a pillar
+# The task in the picture is a **bandit**: it has one state and lasts one step. Make it simpler still. There is a pillar
 # ahead, and half of the drivers pass it on the left, and half on the right. Fitting a policy to their actions
 # is **behaviour cloning**, or BC (Pomerleau, 1988). The usual policy is a normal law.
 

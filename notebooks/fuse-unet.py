@@ -440,7 +440,7 @@ say(f"""
 # %% [markdown]
 # ### On a Transformer (FU8)
 #
-# The paper suits $f$ in (3) to the backbone: a convolution, a Transformer or Mamba, which is a recurrent layer. Only the convolutional network is released, and its $f$ is a bare ReLU. So this $f$ is our reading.
+# The paper suits $f$ in (3) to the backbone: a convolution, a Transformer or Mamba, which is a recurrent layer. Only the convolutional network is released, and its $f$ is a bare ReLU. So the Transformer's $f$ is our reading.
 # Our encoder has a convolutional stem, and then two convolutions and one Transformer layer a level. We take a convolution, one more such layer and a ReLU as the $f$ of every stage.
 # These networks are the last three of the table.
 

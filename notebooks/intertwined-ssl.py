@@ -170,7 +170,7 @@ chapter.show_slider(
 )
 
 # %% [markdown]
-# All the crops of an image share $s$ and $\delta$. So what lies left of what is kept, and so is every ratio
+# All the crops of an image share $s$ and $\delta$. So the order of points from left to right is kept, and so is every ratio
 # of two distances. How much is left of a point's absolute place? Let $|A| = 1$, and let $u$ be uniform from 0 to 1, with
 # the variance $\frac1{12}$. Write $c = \sqrt{s}$ and $v = cu + \delta$. For any $c$, the mean of $v$ is $\frac12$, and its
 # variance is $\frac1{12}(c^2 + (1 - c)^2)$. Its covariance with $u$ is $\frac1{12} c$. Average these over

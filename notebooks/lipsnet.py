@@ -262,10 +262,10 @@ def clone(lambda_h):
 def tested(lambda_h):
     act = actors.as_policy(clone(lambda_h))
     met = {"LQR": noisy, "LipsNet++": play(lambda windows: act(windows[0])[None], 0.2)}
-    return figures.parked(f"LipsNet++ copies LQR, with λ_h = {lambda_h:g}", met)
+    return figures.parked(f"LipsNet++ copies LQR, with λₕ = {lambda_h:g}", met)
 
 
-chapter.show_slider(tested, [0, 0.001, 0.01, 0.1, 1, 10], "Filter penalty, λ_h", 0.1)
+chapter.show_slider(tested, [0, 0.001, 0.01, 0.1, 1, 10], "Filter penalty, λₕ", 0.1)
 
 # %% [markdown]
 # ## The reproduction

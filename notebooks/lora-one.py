@@ -434,7 +434,7 @@ say(f"""
 # - **We leave out** Table 2's baselines P-LoRA and LoRA-Pro, and its single step of full rank from 2,048 examples.
 # - **Nothing is tuned for the epoch.** The paper tunes each method. We keep the step size of the authors' code, and their $s = 128$ for LLaMA, which may not suit T5. Only the single step has its $s$
 #   chosen, on 128 other training sentences.
-# - **Plain LoRA is scaled by $\alpha / r$,** and the gradient starts by $\alpha / \sqrt{r}$, as in the authors' code.
+# - **Plain LoRA is scaled by $\alpha / r$,** and the methods that start from a gradient by $\alpha / \sqrt{r}$, as in the authors' code.
 # - **T5 multiplies in bfloat16** on processors that do so natively, as the recording one
 #   does. The adapters, the optimiser and the loss keep single precision.
 # - **Figure 4's sizes are ours:** 256 examples, 32 inputs and outputs, and $r = r^* = 4$.

@@ -151,7 +151,7 @@ for k, m in [(2, 20), (5, 1), (3, 3)]:
     N, D = np.meshgrid(np.geomspace(1e8, 2e9, k), np.geomspace(1e10, 3e11, m))
     rank = np.linalg.matrix_rank(method.jacobian(truth, N.ravel(), D.ravel()))
     assert rank == 1 + min(k - 1, 2) + min(m - 1, 2), "the rank should be as (4) says"
-    print(f"{k} sizes at {m} token counts: rank {rank}")
+    print(f"Sizes: {k}, token counts: {m}, rank: {rank}")
 
 # %% [markdown]
 # Two sizes are never enough, however often we log them. And final losses at one token budget say
@@ -414,7 +414,7 @@ say(f"""
 chapter.show(figures.forecasts(run.results))
 
 # %% [markdown]
-# This is the ARE, in percent, of every method in the recorded full study, fitted to all the smaller
+# The table has the ARE, in percent, of every method in the recorded full study, fitted to all the smaller
 # sizes. The first row is the paper's recipe. The Huber loss grows only linearly with large
 # residuals, where least squares grows with their square. The last three columns are variations: OPT
 # scored on perplexity; Pythia with its two smallest models; and the five models of Alabdulmohsin and
@@ -431,8 +431,8 @@ floor = record.results.one("forecast", family="OPT").metrics["E"]
 recipe, naive = errors.iloc[0], errors.loc["No fit: best seen"]
 
 
-def listed(values):
-    *first, last = (f"{value:.1f}%" for value in values)
+def listed(values, form="{:.1f}%"):
+    *first, last = map(form.format, values)
     return f"{', '.join(first)} and {last}"
 
 
@@ -507,8 +507,8 @@ smallest = [
 own = record.results.select("own_curve").table().set_index("family")["are"]
 say(f"""
     In the recorded full study, going from three sizes to five changes the median error by
-    {", ".join(f"{c['estimate']:+.1f}" for c in more)} points for GPT-3, OPT and Pythia. The rank
-    correlations of error with scale-up are {", ".join(f"{c['estimate']:.2f}" for c in closer)}.
+    {listed((c["estimate"] for c in more), "{:+.1f}")} points for GPT-3, OPT and Pythia. The rank
+    correlations of error with scale-up are {listed((c["estimate"] for c in closer), "{:.2f}")}.
     Each family shows one half of our question clearly, and none shows both, so SL4 is
     **{sl4["verdict"]}**.
 

@@ -136,7 +136,7 @@ assert before - source.accuracy(shuffled(x), y) < (before - after[4]) / 2, (
 #    \tag{3} $$
 #
 # A **half-charged** neuron starts with that half. The neuron of the baseline **RTS** (ReLU,
-# threshold and shift), gets a $T$-th of it at each step. From here on, the code measures charge in thresholds, so that $\theta = 1$.
+# threshold and shift) gets a $T$-th of it at each step. From here on, the code measures charge in thresholds, so that $\theta = 1$.
 
 # %%
 T = 8

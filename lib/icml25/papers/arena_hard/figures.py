@@ -208,10 +208,12 @@ def small_judges(results: Results) -> Figure:
     for ax, trial in zip(axes.flat, trials, strict=True):
         first, second = trial.arrays["leads"].T
         counts = np.histogram2d(second, first, (edges, edges))[0]
-        ax.pcolormesh(edges, edges, counts, cmap="Blues", vmax=2 * counts.max())
+        cells = ax.pcolormesh(edges, edges, counts, cmap="Blues", vmax=2 * counts.max())
         ax.plot(edges[[0, -1]], edges[[0, -1]], "--", color=ORACLE, lw=1)
         for row, column in np.argwhere(counts):
-            ax.text(column - 2, row - 2, f"{counts[row, column]:.0f}", ha="center", va="center")
+            count = f"{counts[row, column]:.0f}"
+            patch = {"color": cells.to_rgba(counts[row, column]), "pad": 2}  # hides the diagonal
+            ax.text(column - 2, row - 2, count, ha="center", va="center", bbox=patch)
         ax.set(title=trial.settings["model"].split("/")[-1], xticks=leads, yticks=leads)
         ax.set(xlabel="An answer's lead when shown first", ylabel="and when shown second")
         ax.grid(False)
