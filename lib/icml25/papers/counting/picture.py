@@ -39,9 +39,8 @@ def draw(
         ax.grid(False)
 
     columns = ["BOS"] * (mixing.shape[1] - L) + names
-    left.set_xticks(range(len(columns)), columns, parse_math=False)
-    for label in left.get_xticklabels():
-        label.set_rotation(90 if len(label.get_text()) > 2 else 0)
+    rotation = 90 if max(map(len, names)) > 2 else 0
+    left.set_xticks(range(len(columns)), columns, parse_math=False, rotation=rotation)
     left.set(xlabel="Token read", ylabel="Token at this position")
     right.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     right.set_xlabel(f"Unit (p = {p})")
