@@ -53,4 +53,5 @@ def contests() -> Iterator[Contest]:
         case = (
             f"A Llama of {layers} layers and width {width}, on {8 * count} texts of {length} tokens"
         )
-        yield Contest(case, partial(ours, *job), partial(with_peft, *job), 0.05, 3, True, True)
+        rounds = 21 if width < 500 else 5
+        yield Contest(case, partial(ours, *job), partial(with_peft, *job), 0.05, rounds, True, True)

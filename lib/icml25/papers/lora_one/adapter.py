@@ -26,8 +26,8 @@ PEFTS_OWN = {"lora_A", "lora_B", "modules_to_save", "original_module"}  # parts 
 
 def checksums(model: nn.Module) -> dict[str, float]:
     """A number for each stored tensor that PEFT does not save, which changes when that does."""
-    return {
-        name: float(value.float().nan_to_num().square_().sum())
+    return {  # by rows, which takes one pass and no copy, and rounds alike on every device
+        name: float(value.float().norm(dim=-1).nan_to_num(posinf=0).sum())
         for name, value in model.state_dict().items()
         if isinstance(value, Tensor) and PEFTS_OWN.isdisjoint(name.split("."))
     }

@@ -51,7 +51,8 @@ def first_gradients(
                     total.add_(weight.grad)
                     weight.grad = None
         sums = {w: w.grad for w in weights if w.grad is not None} | wide
-        model.zero_grad()
+        for weight in weights:
+            weight.grad = None
     for total in sums.values():
         total.div_(-len(batches))
     means = (sums[w] if w in sums else torch.zeros_like(w) for w in weights)

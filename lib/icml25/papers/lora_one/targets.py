@@ -33,7 +33,9 @@ def choose_layers(model: nn.Module, targets: str | Iterable[str] | None) -> list
     if any(hasattr(m, "lora_A") for m in model.modules()):
         raise InputError("The model has adapters already. Merge them first, or load it afresh.")
     uses = Counter(id(p) for _, p in model.named_parameters(remove_duplicate=False))
-    faults = {name: _fault(model, name, uses) for name, _ in model.named_modules() if name}
+    faults = {
+        name: _fault(model, name, layer, uses) for name, layer in model.named_modules() if name
+    }
     usable = [name for name, fault in faults.items() if fault is None]
     if not usable:
         raise InputError(
@@ -66,14 +68,13 @@ def listed_names(what: str, names: Any) -> list[str]:
     return listed
 
 
-def _fault(model: nn.Module, name: str, uses: Counter[int]) -> str | None:
+def _fault(model: nn.Module, name: str, layer: nn.Module, uses: Counter[int]) -> str | None:
     """Why a module cannot have an adapter, if it cannot."""
-    layer, parent = model.get_submodule(name), model.get_submodule(name.rpartition(".")[0])
     kind = type(layer)
     gpt2 = kind.__name__ == "Conv1D" and kind.__module__.startswith("transformers.")
     if not (isinstance(layer, nn.Linear) or gpt2):
         return f"is a {kind.__name__}, not a linear layer"
-    if isinstance(parent, nn.MultiheadAttention):
+    if isinstance(model.get_submodule(name.rpartition(".")[0]), nn.MultiheadAttention):
         return "is inside nn.MultiheadAttention, where PEFT would not apply its adapter"
     weight = dict(layer.named_parameters(recurse=False)).get("weight")
     if weight is None or nn.parameter.is_lazy(weight) or not weight.is_floating_point():
