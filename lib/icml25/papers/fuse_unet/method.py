@@ -35,8 +35,9 @@ def slope(Y: Tensor, G: Tensor, f: Callable[[Tensor], Tensor] = torch.relu) -> T
 
 def advance(Y: Tensor, h: float, weights: Sequence[float], slopes: Sequence[Tensor]) -> Tensor:
     """Y plus h times a weighted sum of the first few `slopes`."""
-    for weight, F_j in zip(weights, slopes, strict=False):
-        Y = torch.add(Y, F_j, alpha=h * weight)
+    Y = torch.add(Y, slopes[0], alpha=h * weights[0])  # a new tensor, to which the rest is added
+    for weight, F_j in zip(weights[1:], slopes[1:], strict=False):
+        Y.add_(F_j, alpha=h * weight)
     return Y
 
 

@@ -107,7 +107,8 @@ def operations(module: nn.Module, x: Any) -> int:
         return lambda *_, out_shape, **__: cost * math.prod(out_shape)
 
     aten = torch.ops.aten
-    costs = {aten.add: 2, aten.sub: 1, aten.upsample_bilinear2d: 8, aten.upsample_trilinear3d: 16}
+    costs = {aten.add: 2, aten.add_: 2, aten.sub: 1}
+    costs |= {aten.upsample_bilinear2d: 8, aten.upsample_trilinear3d: 16}
     mapping = {operation: each_output(cost) for operation, cost in costs.items()}
     with FlopCounterMode(display=False, custom_mapping=mapping) as counter:
         module(x)
