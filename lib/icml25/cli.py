@@ -18,6 +18,8 @@ from icml25 import papers
 from icml25.errors import InputError, RunError
 
 if TYPE_CHECKING:
+    from concurrent.futures import Future
+
     from icml25.harness.running import Run
     from icml25.harness.study import Study
 
@@ -109,7 +111,7 @@ def run(
     notebook = not (no_notebook or claims)  # a chapter needs the whole study
     request = batch.Request(profile, out, seeds, changes, data, resources, notebook, claims or ())
     jobs = {job.plan.study.slug: job for job in batch.prepare(studies, request)}
-    chapters = {}
+    chapters: dict[str, Future[str]] = {}
 
     def perform(job: batch.Job) -> str:
         finished, chapter = batch.perform(job, beside)
