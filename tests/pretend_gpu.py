@@ -6,13 +6,10 @@ serves one device. It cannot show a missing kernel, a lack of memory or other ro
 
 from unittest import mock
 
-import pytest
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
-
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a real GPU")
 
 PRETENDED = {"device": torch.device("cuda:0"), "is_cpu": False}
 MAY_MIX = {"copy_", "expand_as", "view_as", "_has_compatible_shallow_copy_type", "__set__"}

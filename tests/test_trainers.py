@@ -17,7 +17,7 @@ from icml25.papers import (
     tpp_snn,
     verbal_ts,
 )
-from pretend_gpu import PretendGPU, needs_cuda, on_gpu, tensors
+from pretend_gpu import PretendGPU, on_gpu, tensors
 from released.uses import Count
 
 IMAGES = np.random.default_rng(0).random((4, 16, 16))
@@ -96,16 +96,3 @@ def test_a_trainer_and_its_load_use_the_device_and_progress_is_shown(slug, tmp_p
             loaded, gpu.operations = type(trained).load(tmp_path / "saved", device="cuda"), 0
             use(loaded)
             assert gpu.operations > 10
-
-
-@needs_cuda
-@pytest.mark.parametrize("slug", TRAINERS)
-def test_what_a_real_gpu_trained_loads_on_either_device(slug, tmp_path):
-    train, use = TRAINERS[slug]
-    before = torch.cuda.memory_stats().get("allocation.all.allocated", 0)
-    trained = train(device="cuda", progress=False)
-    assert torch.cuda.memory_stats()["allocation.all.allocated"] > before + 20
-    if use:
-        trained.save(tmp_path / "saved")
-        for device in ("cuda", "cpu"):
-            use(type(trained).load(tmp_path / "saved", device=device))

@@ -130,7 +130,6 @@ def run(
 def record(
     slugs: Slugs = None,
     every: Every = False,
-    profile: Annotated[str, typer.Option(metavar="P", help="full or large.")] = "full",
     workers: Workers = None,
     device: Device = "auto",
     no_notebook: NoNotebook = False,
@@ -142,7 +141,7 @@ def record(
     resources = Resources(workers, device)
 
     def record_one(study: "Study") -> str:
-        recorded = recording.record(study, resources, profile)
+        recorded = recording.record(study, resources)
         if not no_notebook:
             notebooks.refresh_outputs(study.slug)
         return _summary(recorded)
@@ -158,11 +157,10 @@ def check(slugs: Slugs = None, every: Every = False) -> None:
     from icml25.harness import records
 
     def check_one(study: "Study") -> str:
-        for profile in records.profiles(study):
-            if stale := records.stale(study, profile=profile):
-                reasons = (f"  {name}: {reason}." for name, reason in stale.items())
-                raise RunError("\n".join([records.complaint(study, stale, profile), *reasons]))
-        unfinished = any(records.pending_store(study, p).folder.exists() for p in records.PROFILES)
+        if stale := records.stale(study):
+            reasons = (f"  {name}: {reason}." for name, reason in stale.items())
+            raise RunError("\n".join([records.complaint(study, stale), *reasons]))
+        unfinished = records.pending_store(study).folder.exists()
         return "the record stands" + ", and a recording is under way" * unfinished
 
     _for_studies(slugs, every, check_one)

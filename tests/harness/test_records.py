@@ -18,8 +18,8 @@ def snapshot(folder, pattern="*"):
     return {p.relative_to(folder): p.read_bytes() for p in folder.rglob(pattern) if p.is_file()}
 
 
-def commits(box, folder="results/pair"):
-    experiments = box.report(folder)["provenance"]["experiments"]
+def commits(box):
+    experiments = box.report("results/pair")["provenance"]["experiments"]
     return {name: [*e["earlier_commits"], e["commit"]] for name, e in experiments.items()}
 
 
@@ -80,23 +80,6 @@ def test_a_changed_formula_or_setting_stales_only_its_experiment(pair):
     assert "4 trials loaded, 6 computed" in pair.run("record", "pair")
     assert commits(pair) == {"spread": [third], "walk": [second, third]}
     assert len(pair.trial_files("results/pair")) == 10
-
-
-def test_a_large_record_copies_what_the_full_one_has_and_goes_stale_by_itself(pair):
-    pair.edit(STUDY, "Settings(), 4)", 'Settings(), 4), "large": Profile(Settings(size=90), 5)')
-    first = pair.commit()
-    pair.run("record", "pair")
-    before = snapshot(pair.record)
-    pair.edit(STUDY, "at least one", "one")
-    second = pair.commit()
-    assert "4 trials loaded, 6 computed" in pair.run("record", "pair", "--profile", "large")
-    assert commits(pair, "results/pair/large") == {"spread": [second], "walk": [first, second]}
-    assert before.items() <= snapshot(pair.record).items()
-
-    pair.edit(STUDY, "size=90", "size=91")
-    advice = "stale in spread. Run `icml25 record pair --profile large`"
-    assert advice in pair.run("check", "pair", status=1)
-    assert "full, large" in pair.run("record", "pair", "--profile", "quick", status=1)
 
 
 def test_a_new_cut_for_the_pins_cannot_hide_a_changed_formula(pair):

@@ -3,7 +3,8 @@ import torch
 
 from icml25.nn import graphs, schedules
 from icml25.nn.seeding import seeded
-from pretend_gpu import needs_cuda
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 def trained(device, wrap):
@@ -30,22 +31,6 @@ def trained(device, wrap):
 def test_a_replayed_step_follows_its_batches_and_its_schedule(device):
     plain = trained("cpu", lambda step, _: step)
     assert trained(device, graphs.replayed) == pytest.approx(plain, rel=1e-4)
-
-
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
-def test_loops_abreast_start_in_order_and_each_runs_to_its_own_end(device):
-    totals, started = torch.zeros(40, device=device), []
-
-    def loop(i):
-        started.append(i)
-        step = graphs.replayed(totals[i].add_, device)
-        for x in torch.arange(i, device=device):
-            step(x)
-            yield
-
-    graphs.abreast(map(loop, range(40)), device)
-    assert started == list(range(40))
-    assert totals.tolist() == [sum(range(i)) for i in range(40)]
 
 
 @needs_cuda

@@ -11,8 +11,7 @@ from icml25.errors import InputError
 from icml25.harness.claims import judge
 from icml25.harness.trials import Result, Results
 from icml25.nn.checkpoints import SECONDS_VARIABLE, saving_to
-from icml25.papers.spmc import data, experiments, federation, networks, servers, study
-from pretend_gpu import needs_cuda
+from icml25.papers.spmc import data, experiments, federation, networks, study
 
 
 def test_the_cnn_is_the_same_in_onednns_layout():
@@ -34,27 +33,9 @@ def test_a_crop_is_a_shift_of_up_to_four_pixels_over_black():
     assert places == set(product(range(12, 21), repeat=2))
 
 
-@pytest.mark.parametrize("purified", [False, True])
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
-def test_clients_that_train_abreast_send_what_they_would_one_by_one(device, purified):
-    def sent(device, replay):
-        task = data.benchmark("large digits", 1200, 0, device)
-        model, server = networks.simple_cnn(0).to(device), servers.named("spmc", np.ones(10))
-        start, rng = federation.flatten(model), np.random.default_rng(0)
-        local = federation.Local(2, batch_size=16, drop_last=True)
-        together = federation.Federation(
-            model, task.clients, server, [purified] * 10, local, rng, replay=replay
-        )
-        return [together.round().models - start for _ in range(2)][-1]
-
-    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        found, expected = sent(device, True), sent("cpu", False)
-    assert np.linalg.norm(found - expected) < 1e-3 * np.linalg.norm(expected)
-
-
 def test_the_authors_attack():
     task = data.benchmark("large digits", 1200, 0)
-    assert [client.augment for client in task.clients] == [data.CROP] * 7 + [None] * 3
+    assert [client.augment for client in task.clients] == [data.cropped] * 7 + [None] * 3
     x, y = (torch.cat([client[part] for client in task.clients[7:]]) for part in (0, 1))
     hit = (x[:, 0] != x[:, 1]).flatten(1).any(1)
     assert 0.23 < hit.float().mean() < 0.37 and (y[hit] == data.TARGET).all()

@@ -8,7 +8,7 @@ from torch.nn.functional import cross_entropy
 
 from icml25.papers import spmc
 from icml25.papers.spmc import baselines, method
-from icml25.papers.spmc.federation import Client, Local, load, local_steps
+from icml25.papers.spmc.federation import Client, Local, load, train_locally
 from parity_cases import check, each_case
 
 NAMES = ("W1", "b1", "W2", "b2")
@@ -63,7 +63,7 @@ def local_training(monkeypatch, client, coalition, batches, epochs, **constants)
     x, y = (torch.from_numpy(np.concatenate([each[k] for each in batches])) for k in "xy")
     in_order = SimpleNamespace(permutation=np.arange)
     local = Local(epochs, len(batches[0]["y"]), **constants)
-    list(local_steps(model, Client(x, y), network(coalition), local, in_order))
+    train_locally(model, Client(x, y), network(coalition), local, in_order)
     return {"tensors_projected": sum(changed), **named("client", model.parameters())}
 
 

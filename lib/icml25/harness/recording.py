@@ -9,7 +9,6 @@ import shutil
 from collections.abc import Container, Sequence
 from dataclasses import replace
 
-from icml25.data.checks import one_of
 from icml25.errors import warn
 from icml25.harness import commits, pins, records
 from icml25.harness.pool import Resources
@@ -23,24 +22,23 @@ from icml25.harness.trials import Result, Results, Trial
 UNCOMMITTED = "uncommitted:"  # and then the fingerprint of the source
 
 
-def record(study: Study, resources: Resources, profile: str = "full") -> Run:
-    """Bring a record in `results/` up to date. `large` copies the trials that `full` has too."""
-    plan = study.plan(one_of("profile of a record", profile, records.PROFILES))
-    pending, folder = records.pending_store(study, profile), records.folder_of(study, profile)
-    store = records.store_of(study, profile) or Store(folder, plan.fingerprint)
+def record(study: Study, resources: Resources) -> Run:
+    """Bring the record in `results/` up to date with the full study."""
+    plan, pending = study.plan("full"), records.pending_store(study)
+    store = records.store_of(study) or Store(records.folder_of(study), plan.fingerprint)
     commit, draft = commits.current(), UNCOMMITTED + plan.fingerprint
-    lender = None if profile == "full" else records.store_of(study)
-    lent, old, begun = (records.read_experiments(each, plan) for each in (lender, store, pending))
+    old, begun = (records.read_experiments(each, plan) for each in (store, pending))
     small = study.pin_trials()
     measured = pins.measure(
         [trial for trials in small.values() for trial in trials]
-        + [trial for each in (lent, old, begun) for trial in records.pinned_trials(each, plan)]
+        + records.pinned_trials(old, plan)
+        + records.pinned_trials(begun, plan)
     )
-    lent, old, begun = (_usable(each, plan, measured, commit) for each in (lent, old, begun))
+    old, begun = (_usable(each, plan, measured, commit) for each in (old, begun))
 
     experiments, under_way, missing = {}, {}, set()
     for name, trials in plan.experiments.items():
-        parts = [each[name] for each in (lent, old, begun) if name in each]
+        parts = [each[name] for each in (old, begun) if name in each]
         have = {key: result for part in parts for key, result in part.results.items()}
         lacking = {trial.key for trial in trials} - have.keys()
         sources = [c for part in parts if part.results for c in part.commits]
@@ -101,8 +99,10 @@ def _finish(
     plan: Plan, store: Store, experiments: Experiments, found: dict[str, Result], computed: int
 ) -> Run:
     """Move the new trials into the record, and judge its claims."""
-    results = Results([found[key] for key in plan.trials])
-    pending = records.pending_store(plan.study, plan.profile)
+    results, pending = (
+        Results([found[key] for key in plan.trials]),
+        records.pending_store(plan.study),
+    )
     fresh = set(pending.stored_keys()) & plan.trials.keys()
     renewed = {found[key].experiment for key in fresh}
     if renewed:  # were this cut short, no old pin would vouch for a new trial

@@ -1,4 +1,4 @@
-"""The recorded studies in `results/`: reading one, and whether it still holds."""
+"""The recorded full studies in `results/`: reading one, and whether it still holds."""
 
 import json
 from collections.abc import Callable, Container, Iterable, Mapping
@@ -17,7 +17,6 @@ from icml25.harness.trials import Result, Results, Trial
 
 FORMAT = 1
 PINS, PENDING = "pins.json", "pending"
-PROFILES = ("full", "large")  # those that can have a record
 
 
 @dataclass(frozen=True)
@@ -32,25 +31,20 @@ class Recorded:
 Experiments = Mapping[str, Recorded]
 
 
-def folder_of(study: Study, profile: str = "full") -> Path:
-    """Where the study's record is. That of `large` lies inside that of `full`."""
-    return paths.RESULTS / study.slug / ("" if profile == "full" else profile)
+def folder_of(study: Study) -> Path:
+    """Where the study's record is."""
+    return paths.RESULTS / study.slug
 
 
-def profiles(study: Study) -> list[str]:
-    """`full`, which must have a record, and `large` if it has one."""
-    return [name for name in PROFILES if name == "full" or store_of(study, name)]
-
-
-def store_of(study: Study, profile: str = "full") -> Store | None:
+def store_of(study: Study) -> Store | None:
     """The recorded trials, if there is a record."""
-    report = read_report(folder := folder_of(study, profile))
-    return Store(folder, report["provenance"]["fingerprint"]) if report else None
+    report = read_report(folder_of(study))
+    return Store(folder_of(study), report["provenance"]["fingerprint"]) if report else None
 
 
-def pending_store(study: Study, profile: str = "full") -> Store:
+def pending_store(study: Study) -> Store:
     """The trials of a recording that is not finished. Its pins, not a hash, say if they hold."""
-    return Store(folder_of(study, profile) / PENDING, PENDING)
+    return Store(folder_of(study) / PENDING, PENDING)
 
 
 def read_experiments(store: Store | None, plan: Plan) -> Experiments:
@@ -82,14 +76,14 @@ def write_pins(folder: Path, experiments: Experiments) -> None:
     write_atomically(folder / PINS, f'{{"format": {FORMAT}, "experiments": {{\n{blocks}\n}}}}\n')
 
 
-def load_record(study: Study, profile: str = "full") -> Run:
+def load_record(study: Study) -> Run:
     """The recorded study, whether or not it is stale."""
-    advice = _advice(study, profile)
-    if not (report := read_report(folder_of(study, profile))):
+    advice = f"Run `icml25 record {study.slug}`."
+    if not (report := read_report(folder_of(study))):
         raise RunError(f"{study.slug} has no record. {advice}")
-    plan = study.plan(profile)
+    plan = study.plan("full")
     order = {key: i for i, key in enumerate(plan.trials)}
-    experiments = read_experiments(store_of(study, profile), plan).values()
+    experiments = read_experiments(store_of(study), plan).values()
     results = [result for each in experiments for result in each.results.values()]
     results.sort(key=lambda result: order.get(result.key, len(order)))
     if lost := max(sum(report["trials"].values()) - len(results), 0):
@@ -121,13 +115,11 @@ def broken(experiments: Experiments, plan: Plan, measured: pins.Measured) -> dic
 
 
 def stale(
-    study: Study,
-    measure: Callable[[Iterable[Trial]], pins.Measured] = pins.measure,
-    profile: str = "full",
+    study: Study, measure: Callable[[Iterable[Trial]], pins.Measured] = pins.measure
 ) -> dict[str, str]:
     """The experiments whose pins fail or whose settings have changed, each with the reason."""
-    plan, stores = study.plan(profile), (store_of(study, profile), pending_store(study, profile))
-    recorded, pending = (read_experiments(store, plan) for store in stores)
+    plan = study.plan("full")
+    recorded, pending = (read_experiments(s, plan) for s in (store_of(study), pending_store(study)))
     measured = measure(pinned_trials(recorded, plan) + pinned_trials(pending, plan))
     reasons = broken(recorded, plan, measured)
     keys = {key for each in recorded.values() for key in each.results}
@@ -153,14 +145,10 @@ def _unrecorded(plan: Plan, keys: Container[str], under_way: Container[str]) -> 
     }
 
 
-def complaint(study: Study, reasons: Mapping[str, str], profile: str = "full") -> str:
+def complaint(study: Study, reasons: Mapping[str, str]) -> str:
     """A sentence that names the stale experiments, and the command that renews them."""
-    return f"The record of {study.slug} is stale in {', '.join(reasons)}. {_advice(study, profile)}"
-
-
-def _advice(study: Study, profile: str) -> str:
-    option = "" if profile == "full" else f" --profile {profile}"
-    return f"Run `icml25 record {study.slug}{option}`."
+    slug = study.slug
+    return f"The record of {slug} is stale in {', '.join(reasons)}. Run `icml25 record {slug}`."
 
 
 def standing(plan: Plan) -> dict[str, Result]:

@@ -4,8 +4,7 @@ A small network's step is hundreds of kernels of a few microseconds each, so a G
 its time waiting for Python to launch them. A graph launches them all at once.
 """
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import torch
@@ -35,9 +34,7 @@ def replayed(step: Callable[..., Output], device: torch.device | str) -> Callabl
     """
     if not captures(device):
         return step
-    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.current_stream(device)
-    if stream == torch.cuda.default_stream(device):  # on which nothing can be recorded
-        stream = torch.cuda.Stream(device)
+    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream(device)
     slots: list[Tensor] = []
     output: list[Output] = []
     calls = 0
@@ -61,24 +58,3 @@ def replayed(step: Callable[..., Output], device: torch.device | str) -> Callabl
         return output[0]
 
     return call
-
-
-def abreast(loops: Iterable[Iterator[None]], device: torch.device | str) -> None:
-    """Run `loops`, which yield after each step, to their ends. They start in the order given.
-
-    One small network cannot fill a GPU. So on CUDA they take turns to launch a step, each on a
-    stream of its own, and must not write to each other's tensors. Elsewhere they run one by one.
-    """
-    if not captures(device):
-        for loop in loops:
-            deque(loop, maxlen=0)
-        return
-    left = deque((loop, torch.cuda.Stream(device)) for loop in loops)
-    torch.cuda.synchronize(device)
-    while left:
-        loop, stream = turn = left.popleft()
-        with torch.cuda.stream(stream):
-            for _ in loop:
-                left.append(turn)
-                break
-    torch.cuda.synchronize(device)

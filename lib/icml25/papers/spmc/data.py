@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from icml25.data.images import load_images
-from icml25.papers.spmc.federation import Augment, Client
+from icml25.papers.spmc.federation import Client
 
 CLIENTS, POISONED = 10, 3
 SKEW = 0.5  # the Dirichlet's concentration
@@ -53,23 +53,12 @@ def enlarged(pixels: np.ndarray) -> Tensor:
     return normalised(F.interpolate(torch.tensor(pixels)[:, None], SIDE, mode="bilinear"))
 
 
-def _corners(batches: int, size: int, rng: np.random.Generator) -> Tensor:
-    """[batch, 2, image]: the top and the left of each crop."""
-    return torch.from_numpy(rng.integers(2 * PADDING + 1, size=(batches, 2, size)))
-
-
-def _cut(images: Tensor, corners: Tensor) -> Tensor:
-    padded = F.pad(images[:, 0], [PADDING] * 4, value=-MEAN / STD)
-    windows = padded.unfold(1, SIDE, 1).unfold(2, SIDE, 1)
-    return windows[torch.arange(len(images), device=images.device), *corners][:, None]
-
-
-CROP = Augment(_corners, _cut)
-
-
 def cropped(images: Tensor, rng: np.random.Generator) -> Tensor:
     """Each of `enlarged` images padded with black, and cropped at a random place."""
-    return _cut(images, _corners(1, len(images), rng)[0])
+    padded = F.pad(images[:, 0], [PADDING] * 4, value=-MEAN / STD)
+    top, left = torch.from_numpy(rng.integers(2 * PADDING + 1, size=(2, len(images))))
+    windows = padded.unfold(1, SIDE, 1).unfold(2, SIDE, 1)
+    return windows[torch.arange(len(images)), top, left][:, None]
 
 
 def triggered(images: Tensor) -> Tensor:
@@ -90,7 +79,7 @@ def benchmark(images: str, size: int, seed: int, device: str = "cpu") -> Task:
     for i, rows in enumerate(partition(train.labels[:size], rng)):
         x, y = enlarged(train.pixels[rows]).to(device), torch.tensor(train.labels[rows]).to(device)
         if i < CLIENTS - POISONED:
-            clients.append(Client(x, y, CROP))
+            clients.append(Client(x, y, cropped))
         else:
             x, hit = cropped(x, rng), torch.tensor(rng.random(len(rows)) < RATE).to(device)
             x = torch.where(hit[:, None, None, None], triggered(x), x)

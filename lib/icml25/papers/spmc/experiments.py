@@ -22,8 +22,7 @@ def benchmark(
     task, model = data.benchmark(images, size, seed, device), networks.simple_cnn(seed).to(device)
     server = servers.named("fedavg" if rule == "equal" else rule, np.ones(data.CLIENTS))
     local, rng = Local(epochs, drop_last=True), np.random.default_rng([seed, 1])
-    purifies = [purified] * data.CLIENTS
-    federation = Federation(model, task.clients, server, purifies, local, rng, replay=True)
+    federation = Federation(model, task.clients, server, [purified] * data.CLIENTS, local, rng)
 
     log: list[tuple[torch.Tensor, ...]] = []
     for _ in resumable(range(rounds), model, torch.from_numpy(federation.teachers), rng, log=log):

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
@@ -12,7 +12,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from icml25.nn import graphs
 from icml25.nn.ensembles import Ensemble
 from icml25.papers.spmc import method
 from icml25.papers.spmc.servers import Server
@@ -22,19 +21,12 @@ STACKED = 1 << 19  # the most parameters that train side by side, over all the c
 DENSE = nn.Sequential, nn.Linear, nn.Flatten, nn.ReLU, nn.LeakyReLU, nn.GELU, nn.Tanh, nn.Dropout
 
 
-class Augment(NamedTuple):
-    """A random change of inputs. `draw` gives the choices for a number of batches of a size."""
-
-    draw: Callable[[int, int, np.random.Generator], Tensor]
-    apply: Callable[[Tensor, Tensor], Tensor]
-
-
 class Client(NamedTuple):
     """A client's data. `augment` changes each batch of inputs at random."""
 
     inputs: Tensor
     labels: Tensor
-    augment: Augment | None = None
+    augment: Callable[[Tensor, np.random.Generator], Tensor] | None = None
 
 
 @dataclass(frozen=True)
@@ -71,28 +63,23 @@ class Round(NamedTuple):
     weights: np.ndarray | None
 
 
-def local_steps(
+def train_locally(
     model: nn.Module,
     client: Client,
     teacher: nn.Module | None,
     local: Local,
     rng: np.random.Generator,
-    replay: bool = False,
-) -> Iterator[None]:
-    """One client's epochs of SGD, with fresh momentum. With a `teacher`, it purifies.
-
-    It yields after each step. With `replay`, a GPU replays the step as one CUDA graph.
-    """
-    parameters, device = trained(model.train()), client.labels.device
+) -> None:
+    """One client's epochs of SGD, with fresh momentum. With a `teacher`, it purifies."""
+    parameters = trained(model.train())
     optimiser = local.optimiser(parameters)
     known = None
     if teacher is not None and client.augment is None:  # it need read each example only once
         known = predict(teacher, client.inputs)
-
-    def update(rows: Tensor, *choices: Tensor) -> None:
+    for rows in torch.from_numpy(local.batches(len(client.labels), rng)).to(client.labels.device):
         x, y = client.inputs.index_select(0, rows), client.labels[rows]
         if client.augment is not None:
-            x = client.augment.apply(x, *choices)
+            x = client.augment(x, rng)
         optimiser.zero_grad()
         if teacher is None:
             cross_entropy(model(x), y).backward()
@@ -100,12 +87,6 @@ def local_steps(
             teacher_logits = predict(teacher, x) if known is None else known[rows]
             method.purified_backward(parameters, model(x), y, teacher_logits.softmax(1))
         optimiser.step()
-
-    batches = torch.from_numpy(local.batches(len(client.labels), rng))
-    choices = [client.augment.draw(len(batches), local.batch_size, rng)] if client.augment else []
-    step = graphs.replayed(update, device) if replay else update
-    for inputs in zip(*(table.to(device) for table in (batches, *choices)), strict=True):
-        yield step(*inputs)
 
 
 def train_together(
@@ -115,7 +96,7 @@ def train_together(
     batches: Sequence[np.ndarray],
     local: Local,
 ) -> np.ndarray:
-    """`local_steps` for several clients at once: their trained models, as [client, parameter].
+    """`train_locally` for several clients at once: their trained models, as [client, parameter].
 
     They purify if there are `teacher_logits`. A model is read off when its own `batches` end.
     """
@@ -154,8 +135,7 @@ class Federation:
     """Clients and a server. `model` holds the latest merged model.
 
     `purifies` says of each client whether it does. `teachers` is [client, parameter]. Up to `stack`
-    clients train side by side, if none of them augments. With `replay`, all of them do on a GPU,
-    whose steps must then suit `graphs.replayed`.
+    clients train side by side, if none of them augments.
     """
 
     def __init__(
@@ -167,11 +147,9 @@ class Federation:
         local: Local,
         rng: np.random.Generator,
         stack: int = 1,
-        replay: bool = False,
     ) -> None:
         self.model, self.clients, self.server = model, clients, server
         self.purifies, self.local, self.rng, self.stack = purifies, local, rng, stack
-        self.replay = replay
         self.teachers = np.tile(flatten(model), (len(clients) if any(purifies) else 0, 1))
 
     def round(self) -> Round:
@@ -180,13 +158,10 @@ class Federation:
         models = np.tile(start, (len(self.clients), 1))
         if self.stack > 2:
             self._train_stacks(models, spare)
-        elif self.replay:
-            self._train_abreast(models, spare)
         else:
             for i, client in enumerate(self.clients):
                 teacher = load(spare, self.teachers[i]) if self.purifies[i] else None
-                for _ in local_steps(self.model, client, teacher, self.local, self.rng):
-                    pass
+                train_locally(self.model, client, teacher, self.local, self.rng)
                 models[i] = flatten(self.model)
                 load(self.model, start).zero_grad()
         if len(wild := np.flatnonzero(~np.isfinite(models).all(axis=1))):
@@ -198,15 +173,6 @@ class Federation:
             shares = np.full(len(models), 1 / len(models)) if weights is None else weights
             self.teachers[:] = method.coalitions(merged, models, shares)
         return Round(models, weights)
-
-    def _train_abreast(self, models: np.ndarray, spare: nn.Module) -> None:
-        """Fill in `models`. Each client has a copy of the model, and of its teacher."""
-        students, loops = [copy.deepcopy(self.model) for _ in self.clients], []
-        for i, client in enumerate(self.clients):
-            teacher = load(copy.deepcopy(spare), self.teachers[i]) if self.purifies[i] else None
-            loops.append(local_steps(students[i], client, teacher, self.local, self.rng, True))
-        graphs.abreast(loops, self.clients[0].labels.device)
-        models[:] = [flatten(student) for student in students]
 
     def _train_stacks(self, models: np.ndarray, spare: nn.Module) -> None:
         """Fill in `models`. A stack's clients all purify or all do not, and are of like length."""

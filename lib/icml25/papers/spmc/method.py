@@ -64,8 +64,9 @@ def purified_backward(
     """In place of `loss.backward()`: leave each parameter's purified gradient in its `grad`."""
     cross_entropy(logits, labels).backward(retain_graph=True)
     # On the very first batch the teacher is the student, and h is only rounding error.
-    gap = (logits.detach().softmax(1) - teacher_probs).abs().max()
-    distillation = cross_entropy(logits, teacher_probs) * (gap >= 100 * torch.finfo(gap.dtype).eps)
+    if (logits.softmax(1) - teacher_probs).abs().max() < 100 * torch.finfo(logits.dtype).eps:
+        return
+    distillation = cross_entropy(logits, teacher_probs)
     references = torch.autograd.grad(distillation, parameters, materialize_grads=True)
     for parameter, h in zip(parameters, references, strict=True):
         if (g := parameter.grad) is not None:
