@@ -12,6 +12,7 @@ from torch.utils.checkpoint import checkpoint
 
 from icml25 import DataWarning, InputError
 from icml25.papers.lora_one import layers, lora_one
+from icml25.papers.lora_one.adapter import checksums
 
 SIZES = {"hidden_size": 16, "intermediate_size": 24, "num_attention_heads": 2}
 SIZES |= {"num_hidden_layers": 2, "vocab_size": 30}
@@ -305,3 +306,12 @@ def test_saving_loses_nothing_silently(model, batches, tmp_path):
     adapter.merge()
     with pytest.raises(InputError, match="have been merged"):
         adapter.merge()
+
+
+@pytest.mark.parametrize("gap", [torch.nan, -torch.inf, torch.finfo().min])
+def test_a_checksum_sees_a_change_beside_a_gap(gap):
+    model = torch.nn.Module()
+    model.register_buffer("means", torch.tensor([gap, 1.0]))
+    before = checksums(model)["means"]
+    model.means[1] = 2
+    assert (before, checksums(model)["means"]) == (1, 2)

@@ -26,11 +26,18 @@ PEFTS_OWN = {"lora_A", "lora_B", "modules_to_save", "original_module"}  # parts 
 
 def checksums(model: nn.Module) -> dict[str, float]:
     """A number for each stored tensor that PEFT does not save, which changes when that does."""
-    return {  # by rows, which takes one pass and no copy, and rounds alike on every device
-        name: float(value.float().norm(dim=-1).nan_to_num(posinf=0).sum())
+    return {
+        name: _checksum(value.float())
         for name, value in model.state_dict().items()
         if isinstance(value, Tensor) and PEFTS_OWN.isdisjoint(name.split("."))
     }
+
+
+def _checksum(values: Tensor) -> float:
+    """The sum of the rows' lengths. Only a tensor with entries that are not finite is copied."""
+    if not (total := values.norm(dim=-1).sum()).isfinite():
+        total = values.where(values.abs() < 1e15, 0).norm(dim=-1).sum()
+    return float(total)
 
 
 @dataclass(frozen=True)
