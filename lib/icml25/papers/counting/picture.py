@@ -39,8 +39,9 @@ def draw(
         ax.grid(False)
 
     columns = ["BOS"] * (mixing.shape[1] - L) + names
-    rotation = 90 if max(map(len, names)) > 2 else 0
-    left.set_xticks(range(len(columns)), columns, parse_math=False, rotation=rotation)
+    left.set_xticks(range(len(columns)), columns, parse_math=False)
+    for label in left.get_xticklabels():  # words all stand alike, and BOS needs the room
+        label.set_rotation(90 if max(map(len, [*names, label.get_text()])) > 2 else 0)
     left.set(xlabel="Token read", ylabel="Token at this position")
     right.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     right.set_xlabel(f"Unit (p = {p})")
