@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from icml25.errors import RunError
-from icml25.harness import records
+from icml25.harness import machine, records, stacking
 from icml25.harness.pool import Resources
 from icml25.harness.running import compute_trials
 from icml25.harness.store import Store
 from icml25.harness.study import Plan
-from icml25.harness.trials import Result
+from icml25.harness.trials import Result, Trial
+from icml25.nn.devices import resolve_device
 
 ROUNDING = 1e-6  # of the largest entry; arrays are often computed in single precision
 NOISE_FLOOR = 1e-12  # below this, a figure is itself rounding error
@@ -31,21 +32,30 @@ def verify(plan: Plan, resources: Resources) -> str:
     for key in plan.trials:
         arms.setdefault(recorded[key].arm, []).append(recorded[key])
 
+    trials = [_to_rerun(plan, seeds[0], resources.device) for seeds in arms.values()]
+    before = {trial.key: seeds for trial, seeds in zip(trials, arms.values(), strict=True)}
     fresh: list[Result] = []
-    trials = [plan.trials[seeds[0].key] for seeds in arms.values()]
     with tempfile.TemporaryDirectory() as scratch:  # shared work is computed afresh too
         compute_trials(plan, trials, resources, fresh.append, Store(Path(scratch), "verify"))
     faults = [
-        f"  {plan.trials[result.key]}: {'; '.join(f'{n} {how}' for n, how in found.items())}"
+        f"  {plan.trials[seeds[0].key]}: {'; '.join(f'{n} {how}' for n, how in found.items())}"
         for result in sorted(fresh, key=lambda result: result.key)
-        if (found := mismatches(result, arms[result.arm]))
+        if (found := mismatches(result, seeds := before[result.key]))
     ]
-    same = all(result.hardware == recorded[result.key].hardware for result in fresh)
+    same = all(result.hardware == before[result.key][0].hardware for result in fresh)
     test = "to rounding" if same else "within the seeds' spread, on another processor"
     if faults:
         opening = f"{len(faults)} of {len(arms)} arms do not match the record {test}."
         raise RunError("\n".join([opening, *faults]))
     return f"all {len(arms)} arms match the record {test}"
+
+
+def _to_rerun(plan: Plan, recorded: Result, device: str) -> Trial:
+    """The recorded trial. A CPU cannot retrace a GPU's stack of seeds, so it trains only one."""
+    trial = plan.trials[recorded.key]
+    if machine.accelerators(recorded.hardware) and resolve_device(device) == "cpu":
+        return stacking.alone(trial)
+    return trial
 
 
 def mismatches(new: Result, seeds: Sequence[Result]) -> dict[str, str]:
@@ -76,6 +86,8 @@ def _change(now: np.ndarray, was: np.ndarray) -> str:
         return "differs" if now.ndim else f"is {now}, not {was}"
     if not now.ndim:
         return f"is {now:.7g}, not {was:.7g}"
+    if gaps := np.count_nonzero(_gaps(now) != _gaps(was)):
+        return f"differs in {gaps} of {was.size} entries that are or were not finite"
     now, was = (np.where(np.isfinite(x), x.astype(float), 0) for x in (now, was))
     return f"is {np.linalg.norm(now - was):.2g} away, at a length of {np.linalg.norm(was):.2g}"
 

@@ -1,6 +1,7 @@
 """Trials whose seeds are trained together in one stack, and then stored one by one."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from icml25.harness.sharing import shared
@@ -21,6 +22,13 @@ def stacked_trials(arms: Sequence[Arm], seeds: Sequence[int], size: int = STACK)
         for stack in (stack for stack in stacks if place < len(stack)):
             for function, settings in arms:
                 yield Trial(function, {**settings, "stack": stack}, stack[place])
+
+
+def alone(trial: Trial) -> Trial:
+    """The trial with no other seed in its stack, if it has one."""
+    if "stack" not in trial.settings:
+        return trial
+    return replace(trial, settings={**trial.settings, "stack": [trial.seed]})
 
 
 def one_of_stack(
