@@ -362,7 +362,8 @@ say(f"""
 # %% [markdown]
 # ### Does it need both layers? (LN9)
 #
-# The paper's Figure 15 switches off one penalty at a time.
+# The paper's Figure 15 switches off one penalty at a time. "Filter alone" keeps the one on the filter, and
+# "Penalty alone" the one on the slope.
 
 # %%
 title = "LipsNet++, and each of its two penalties alone"

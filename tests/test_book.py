@@ -60,6 +60,14 @@ SCROLLING = """() => [...document.querySelectorAll("article div.math")].filter((
     box.lastElementChild.scrollWidth > box.lastElementChild.clientWidth + 1).map((box) => box.id)"""
 MARKED = """() => [...document.querySelectorAll("article div.math")].filter((box) =>
     getComputedStyle(box, "::after").content.includes("Scroll")).map((box) => box.id)"""
+# Punctuation that has wrapped away from the formula before it.
+STRANDED = """() => [...document.querySelectorAll("article span.math")].filter((formula) => {
+    const after = formula.nextSibling, mark = new Range();
+    if (!(after instanceof Text && /^[.,;:?)]/.test(after.data))) return false;
+    mark.setStart(after, 0);
+    mark.setEnd(after, 1);
+    return mark.getBoundingClientRect().left < formula.getBoundingClientRect().right - 3;
+}).map((formula) => formula.parentElement.textContent.slice(0, 40))"""
 # Text whose brightness is close to that of the nearest background behind it.
 FAINT = """() => {
     const parts = (colour) => colour.match(/[\\d.]+/g).map(Number);
@@ -141,6 +149,7 @@ def test_a_page_is_whole(page, site, name):
         expect(page.locator("html")).to_have_attribute("data-theme", scheme)
         assert not page.evaluate(TOO_WIDE)
         assert not page.evaluate(CUT_OFF)
+        assert not page.evaluate(STRANDED)
         assert not page.evaluate(FAINT)
         page.wait_for_function(f"() => String(({SCROLLING})()) == String(({MARKED})())")
         if size == DESKTOP:

@@ -5,6 +5,17 @@ for (const place of document.querySelectorAll(".site-address")) {
   place.textContent = new URL(document.documentElement.dataset.content_root, location).href;
 }
 
+// A line may break beside an inline formula, which would part it from its punctuation.
+for (const formula of document.querySelectorAll("article span.math")) {
+  const after = formula.nextSibling;
+  const marks = after instanceof Text && after.data.match(/^[.,;:?)]+/);
+  if (!marks) continue;
+  after.splitText(marks[0].length);
+  const whole = Object.assign(document.createElement("span"), { style: "white-space: nowrap" });
+  formula.before(whole);
+  whole.append(formula, after);
+}
+
 // A formula that scrolls says so, since half of one can read as another.
 const widths = new ResizeObserver((changes) => {
   for (const { target } of changes) {

@@ -1,10 +1,14 @@
 import dataclasses
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from icml25.harness import audit, records
 from icml25.harness.audit import mismatches
-from icml25.harness.trials import Result
+from icml25.harness.pool import Resources
+from icml25.harness.trials import Result, Results
+from icml25.papers import load_study
 
 CURVE = "the array curve"
 
@@ -76,3 +80,27 @@ def test_a_mismatch_says_how_large_it_is():
         "score": "is 1.5, not 1",
         CURVE: "is 0.71 away, at a length of 1.4",
     }
+    gap = result(1.0, arrays={"curve": np.array([1.0, np.nan])})
+    assert mismatches(gap, [result(1.0)]) == {
+        CURVE: "differs in 1 of its 2 entries, which are or were not finite"
+    }
+
+
+@pytest.mark.parametrize(
+    ("hardware", "stack"), [("a CPU + a GPU", [0]), ("a CPU", [0, 1, 2, 3, 4])]
+)
+def test_a_cpu_trains_one_seed_of_a_gpus_stack_and_judges_it_by_all(monkeypatch, hardware, stack):
+    plan, asked = load_study("counting").plan("full").only(["CO8"]), []
+    record = records.load_record(plan.study)
+    moved = Results([dataclasses.replace(r, hardware=hardware) for r in record.results])
+    monkeypatch.setattr(records, "load_record", lambda _: SimpleNamespace(results=moved))
+
+    def as_the_second_seed(plan, trials, resources, keep, store):
+        for trial in trials:
+            asked.append(trial.settings["stack"])
+            other = moved.select("luck", variant=trial.settings["variant"]).items[1]
+            keep(dataclasses.replace(other, key=trial.key, hardware="elsewhere"))
+
+    monkeypatch.setattr(audit, "compute_trials", as_the_second_seed)
+    assert "all 3 arms match" in audit.verify(plan, Resources(device="cpu"))
+    assert asked == [stack] * 3

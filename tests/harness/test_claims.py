@@ -90,7 +90,8 @@ def test_two_of_three(cases, verdict):
 def test_a_failed_control_makes_any_result_inconclusive(main):
     assert verdict_of(main, control(YES))["verdict"] == main.verdict
     entry = verdict_of(main, control(NO))
-    assert (entry["verdict"], entry["reason"]) == ("inconclusive", "Control failed: n.")
+    assert entry["verdict"] == "inconclusive"
+    assert entry["reason"] == "Control failed: n, which needs > 0."
 
 
 def test_a_claim_about_real_data_is_untested_without_it():

@@ -87,7 +87,7 @@ def _change(now: np.ndarray, was: np.ndarray) -> str:
     if not now.ndim:
         return f"is {now:.7g}, not {was:.7g}"
     if gaps := np.count_nonzero(_gaps(now) != _gaps(was)):
-        return f"differs in {gaps} of {was.size} entries that are or were not finite"
+        return f"differs in {gaps} of its {was.size} entries, which are or were not finite"
     now, was = (np.where(np.isfinite(x), x.astype(float), 0) for x in (now, was))
     return f"is {np.linalg.norm(now - was):.2g} away, at a length of {np.linalg.norm(was):.2g}"
 

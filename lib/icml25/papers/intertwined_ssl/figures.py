@@ -220,8 +220,13 @@ def _detections(axes: Any, results: Results, arm: str) -> None:
         _picture(ax, truth["pictures"][k] / 255)
         for box in truth["true boxes"][k][truth["true labels"][k] >= 0]:
             _box(ax, box, ORACLE, lw=1.2, ls="--", label="True")
+        taken: list[np.ndarray] = []
         for j in np.flatnonzero(found["scores"][k] > CONFIDENT):
             box = found["boxes"][k, j].clip(0.6, SIDE - 0.6)
             _box(ax, box, METHOD, lw=1.4, label=f"Found, with a score over {CONFIDENT}")
             name, tag = NAMES[found["labels"][k, j]], {"fc": METHOD, "lw": 0, "pad": 1}
-            ax.text(box[0] + 0.4, box[1] + 0.5, name, size=7, color="white", va="top", bbox=tag)
+            corner = box[:2] + np.array([0.4, 0.5])
+            while any((abs(corner - other) < [SIDE / 4, SIDE / 14]).all() for other in taken):
+                corner[1] += 1  # slide down the box's side, clear of the other names
+            taken.append(corner)
+            ax.text(*corner, name, size=7, color="white", va="top", bbox=tag)
