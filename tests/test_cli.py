@@ -14,6 +14,7 @@ from icml25.papers.arena_hard import simulation
 from icml25.papers.online_conformal import streams
 from icml25.papers.scaling_laws import families
 from sandbox import JUPYTER
+from short_chapters import keep_what_reads
 
 
 @pytest.fixture
@@ -202,6 +203,7 @@ def own_table(slug):
 def test_own_data_runs_through_the_chapter(sandbox, slug, column):
     table = own_table(slug).assign(note="=1+1 <script>")
     table.to_csv(sandbox.root / "mine.csv", sep=";", decimal=",", index=False)
+    keep_what_reads(sandbox.root / f"notebooks/{slug}.py", "data")
     sandbox.run("run", slug, "--data", "mine.csv", "--seeds", 1)
     folder = sandbox.root / "runs/quick" / slug
     written = pd.read_csv(folder / "your_data.csv")

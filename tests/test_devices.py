@@ -12,6 +12,7 @@ import torch
 from icml25 import papers
 from icml25.harness import machine, pool, sharing
 from icml25.harness.fingerprint import imports, reached
+from icml25.papers.lipsnet.data import Integrator
 from pretend_gpu import PretendGPU
 
 
@@ -68,4 +69,5 @@ def test_every_quick_study_runs_on_a_pretend_gpu():
 
 
 if __name__ == "__main__":
+    Integrator.steps = 10  # whole episodes would repeat the same operations a million times
     print(json.dumps({slug: operations_on_the_gpu(slug) for slug in WITH_TORCH}))

@@ -22,6 +22,7 @@ import pytest
 
 from icml25.harness import paths
 from sandbox import PATIENCE, Sandbox, wait_until
+from short_chapters import keep_what_reads
 
 pytestmark = pytest.mark.slow
 
@@ -115,6 +116,8 @@ def common(tmp_path_factory):
     box = Project(tmp_path_factory.mktemp("guides") / "project")
     demand = 20 + np.random.default_rng(0).normal(size=600)
     pd.DataFrame({"y": demand, "forecast": 20}).to_excel(box.root / "demand.xlsx")
+    for name in ("online-conformal.ipynb", "online-conformal.py", "mnar-transfer.py"):
+        keep_what_reads(box.root / "notebooks" / name, "run", "data")
     yield box
     box.close()
 
@@ -126,11 +129,14 @@ def test_every_block_is_in_a_language_that_is_run():
     assert ELSEWHERE <= set(ALONE)
 
 
-@pytest.mark.parametrize("line", [line for line in ALONE if line not in ELSEWHERE])
-def test_a_command(common, line):
+def runnable(line):
     line = line.replace("SLUG", "fql" if "--profile large" in line else "mnar-transfer")
     line = line.replace("--device cuda", "--device cpu")
-    line = line.replace("record fql", "record mnar-transfer")  # whose chapter runs sooner
+    return line.replace("record fql", "record mnar-transfer")  # whose chapter runs sooner
+
+
+@pytest.mark.parametrize("line", sorted(set(map(runnable, set(ALONE) - ELSEWHERE))))
+def test_a_command(common, line):
     if line.startswith("make "):  # `make test` would call itself; test_quick_studies.py reproduces
         assert "bin/" in common.shell(f"{line} --dry-run")
     elif line.startswith("pip install"):  # resolved against this environment, which is not changed

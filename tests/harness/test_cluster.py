@@ -159,6 +159,7 @@ def test_failures_on_a_cluster_name_their_cause_and_keep_finished_trials(sandbox
 
 @pytest.mark.parametrize("listens", [False, True])
 def test_an_unreachable_scheduler_fails_once_before_any_work(sandbox, listens):
+    sandbox.edit("lib/icml25/harness/cluster.py", "CONNECT_SECONDS = 10", "CONNECT_SECONDS = 1")
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))
         if listens:  # but never answers

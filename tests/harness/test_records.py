@@ -195,4 +195,4 @@ def test_changed_arithmetic_fails_both_nbval_and_the_staleness_test(sandbox):
 
 def test_a_slip_in_shared_code_stales_the_experiments_that_run_it(sandbox):
     sandbox.edit("lib/icml25/harness/stacking.py", "list(stack).index(seed)", "0")
-    assert "lipsnet is stale in swing_up, regulation. " in sandbox.run("check", "lipsnet", status=1)
+    assert "fql is stale in stitching, one_step. " in sandbox.run("check", "fql", status=1)

@@ -84,6 +84,13 @@ def test_each_checkpoint_holds_the_policy_of_its_own_step():
     assert not np.allclose(ten[0], ten[1]) and not np.allclose(ten[:, 0], ten[:, 1])
 
 
+def test_a_run_of_the_headline_alone_starts_every_training_before_it_waits_for_one():
+    trials = STUDY.plan("full").only(["FQ6"]).trials.values()
+    tests = [t.settings for t in trials if t.function is experiments.success]
+    trainings = [(each["name"], *each["stack"]) for each in tests]
+    assert set(trainings[:4]) == set(trainings)
+
+
 def test_the_large_profile_has_the_published_recipe():
     large = STUDY.profiles["large"]
     assert (large.seeds, large.settings.steps, large.settings.episodes) == (8, 10**6, 1000)

@@ -67,7 +67,8 @@ def trials(settings: Settings, seeds: Sequence[int]) -> Iterator[Trial]:
     tests = []
     further = range(max(seeds) + 1, max(seeds) + 1 + settings.bc_seeds)
     for name, group in [*((name, seeds) for name in ARMS), (BC, further)]:
-        arms = [(experiments.success, common | {"name": name, "tenth": k}) for k in CHECKPOINTS]
+        tenths = reversed(CHECKPOINTS)  # so that a run of one claim, too, trains side by side
+        arms = [(experiments.success, common | {"name": name, "tenth": k}) for k in tenths]
         tests.append(list(stacked_trials(arms, group)))
     yield from (trial for each in tests for trial in each[:1])  # these train, beside the lessons
     yield from _lessons(settings, seeds)
