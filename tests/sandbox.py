@@ -35,11 +35,16 @@ def link_or_copy(source, target):
         shutil.copy(source, target)
 
 
+def link_if_compiled(source, target):
+    """Python and Numba replace a compiled file, and never edit one. Tests do edit the source."""
+    (link_or_copy if "__pycache__" in os.fspath(source) else shutil.copy2)(source, target)
+
+
 class Sandbox:
     def __init__(self, root):
         self.root = root
         for folder in ("lib", "notebooks"):
-            shutil.copytree(paths.ROOT / folder, root / folder)
+            shutil.copytree(paths.ROOT / folder, root / folder, copy_function=link_if_compiled)
         # Thousands of files, which are linked. The library replaces a file, and never edits one.
         shutil.copytree(paths.RESULTS, root / "results", copy_function=link_or_copy)
         self.add_paper("toy", (TOY / "study.py").read_text())
