@@ -200,8 +200,8 @@ def judge(claim: Claim, results: Results, settings: Any) -> dict[str, Any]:
     if shown is not deciding:
         entry |= {"verdict": deciding.verdict, "reason": f"Decided by: {deciding.statistic}."}
     if failed := [c for c in conditions if c.is_control and c.verdict != "supported"]:
-        reason = f"Control failed: {failed[0].statistic}, which needs {failed[0].threshold}."
-        entry |= {"verdict": "inconclusive", "reason": reason}
+        why = f"Control failed: {failed[0].statistic}, which needs {failed[0].threshold}."
+        entry |= {"verdict": "inconclusive", "reason": why}
     return entry | {"conditions": [_describe(c) | {"control": c.is_control} for c in conditions]}
 
 
