@@ -8,7 +8,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import peft
 import torch
 from safetensors.torch import save_file
 from torch import Tensor, nn
@@ -106,6 +105,8 @@ class Adapter:
         statistics. `also` gives the full names of more modules to save, such as a head of your own
         that you fitted before `lora_one`.
         """
+        import peft
+
         whole, adapted = listed_names("also", also), self._finite()
         if unknown := set(whole) - {name for name, _ in self.model.named_modules() if name}:
             raise InputError(f"The model has no module named {min(unknown)!r}.")

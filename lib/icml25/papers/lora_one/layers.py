@@ -8,10 +8,10 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
-import peft
 import torch
 from torch import Tensor, nn
 
+from icml25.extras import needs_models
 from icml25.nn.seeding import seeded
 
 LowRank: TypeAlias = Any  # a `peft.tuners.lora.Linear`
@@ -42,6 +42,9 @@ def attach(
 
     The modules named in `whole` are trained and saved along with the adapters.
     """
+    with needs_models("lora-one"):
+        import peft  # which takes seconds, and `icml25 list` imports every paper
+
     first, (A, _) = next(iter(starts.items()))
     config = peft.LoraConfig(
         r=A.shape[1],
