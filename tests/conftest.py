@@ -1,9 +1,11 @@
 import shutil
+import sys
 
 import pytest
 from hypothesis import settings
 
-from sandbox import PATIENCE, Sandbox
+from icml25.harness import pool
+from sandbox import JUPYTER, PATIENCE, Sandbox
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -20,6 +22,14 @@ def sandbox(tmp_path):
     box = Sandbox(tmp_path / "project")
     yield box
     box.kill_leftovers()
+
+
+@pytest.fixture(scope="module")
+def worker():
+    """One worker for all the papers' trials, which imports PyTorch only once. It has no Jupyter."""
+    with pool.workers(1, "cpu") as executor:
+        executor.submit(lambda: sys.modules.update(dict.fromkeys(JUPYTER))).result()
+        yield executor
 
 
 @pytest.fixture(scope="session")

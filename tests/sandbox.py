@@ -28,6 +28,10 @@ def wait_until(condition, what):
         time.sleep(0.05)
 
 
+def python_path(*folders):
+    return os.pathsep.join(map(str, [*folders, Path(__file__).with_name("startup")]))
+
+
 def link_or_copy(source, target):
     try:
         os.link(source, target)
@@ -49,10 +53,8 @@ class Sandbox:
         shutil.copytree(paths.RESULTS, root / "results", copy_function=link_or_copy)
         self.add_paper("toy", (TOY / "study.py").read_text())
         self.add_chapter("toy")
-        # jsonschema can do without this import, which would add two seconds to every notebook.
-        (root / "lib/rfc3987_syntax.py").write_text("raise ImportError")
         # SANDBOX is inherited by every descendant, which is how orphans are found.
-        self.env = os.environ | {"PYTHONPATH": str(root / "lib"), "SANDBOX": str(root)}
+        self.env = os.environ | {"PYTHONPATH": python_path(root / "lib"), "SANDBOX": str(root)}
         self.env |= {"ICML25_CACHE": str(root / "cache"), "ICML25_DATA": ""}
 
     def add_paper(self, package, study):

@@ -22,7 +22,7 @@ from icml25 import papers
 from icml25.harness import pages, paths
 from icml25.harness.claims import KINDS
 from icml25.harness.report import read_report
-from sandbox import PATIENCE
+from sandbox import PATIENCE, python_path
 from widgets import check_result_box, check_slider, lab_address
 
 pytestmark = pytest.mark.slow
@@ -224,7 +224,7 @@ def test_the_site_s_own_command_ends_in_jupyterlab(page, sandbox, tmp_path):
     (tools / "python3").chmod(0o755)
     settings = {"allow_root": True, "ip": "127.0.0.1", "port": 0, "open_browser": False}
     (tools / "jupyter_config.json").write_text(json.dumps({"ServerApp": settings}))
-    env = {name: value for name, value in sandbox.env.items() if name != "PYTHONPATH"}
+    env = sandbox.env | {"PYTHONPATH": python_path()}
     env |= {f"JUPYTER_{kind}_DIR": str(tools) for kind in ("CONFIG", "DATA", "RUNTIME")}
     env |= {"PATH": f"{tools}:{env['PATH']}", "PIP_NO_INDEX": "1", "PIP_NO_CACHE_DIR": "1"}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}

@@ -14,6 +14,7 @@ from packaging.utils import canonicalize_name
 
 from icml25 import papers
 from icml25.harness import paths
+from sandbox import python_path
 
 PROJECT = tomllib.loads((paths.ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 EXTRAS = PROJECT["optional-dependencies"]
@@ -57,7 +58,7 @@ def test_the_wheel_runs_in_an_empty_folder(tmp_path):
 
     def run(*arguments):
         command = [sys.executable, "-m", *map(str, arguments)]
-        env = os.environ | {"PYTHONPATH": str(site)}
+        env = os.environ | {"PYTHONPATH": python_path(site)}
         done = subprocess.run(command, cwd=work, env=env, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
 

@@ -3,37 +3,26 @@
 import io
 import json
 import re
-import sys
 
 import pandas as pd
 import pytest
 
 from icml25 import papers
-from icml25.harness import paths, pins, pool, records
+from icml25.harness import paths, pins, records
 from icml25.harness.report import build_report
-from sandbox import JUPYTER
 
 pytestmark = pytest.mark.parametrize(
     "study", [papers.load_study(slug) for slug in papers.slugs()], ids=papers.slugs()
 )
 
 
-def backwards_without_jupyter(trials):
-    """Pins are taken forwards, so they also fail if a trial depends on what ran before it."""
-    sys.modules.update(dict.fromkeys(JUPYTER))
-    return pins.compute(trials[::-1])
-
-
-@pytest.fixture(scope="module")
-def measure():
-    """One worker for all the papers, as on a cluster. It imports PyTorch only once."""
-    with pool.workers(1, "cpu") as worker:
-        yield lambda trials: worker.submit(backwards_without_jupyter, list(trials)).result()
-
-
 @pytest.mark.slow
-def test_the_record_is_not_stale(study, measure):
-    stale = records.stale(study, measure)
+def test_the_record_is_not_stale(study, worker):
+    def backwards(trials):
+        """Pins are taken forwards, so they also fail if a trial depends on what ran before it."""
+        return worker.submit(pins.compute, list(trials)[::-1]).result()
+
+    stale = records.stale(study, backwards)
     assert not stale, f"{records.complaint(study, stale)} {stale}"
 
 

@@ -96,7 +96,7 @@ def test_a_cluster_gives_the_local_metrics_and_shares_data_and_work(sandbox, clu
     assert not cluster.client.list_datasets()
     wait_until(lambda: not any(map(trial_processes, workers)), "the trials' processes end")
 
-    sandbox.run("run", *papers, "--no-notebook", "--out", "near")
+    sandbox.run("run", *papers, "--no-notebook", "--workers", 1, "--out", "near")
     for paper in papers:
         assert sandbox.trials(f"far/{paper}").equals(sandbox.trials(f"near/{paper}"))
     assert sandbox.trials("far/sharer")["mean"].mean() == pytest.approx(2.5, abs=0.1)

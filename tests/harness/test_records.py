@@ -178,7 +178,7 @@ def test_a_notebook_computes_only_when_asked(sandbox):
 
 
 def test_changed_arithmetic_fails_both_nbval_and_the_staleness_test(sandbox):
-    for name in ("test_results.py", "sandbox.py"):
+    for name in ("test_results.py", "conftest.py", "sandbox.py"):
         shutil.copy(paths.ROOT / "tests" / name, sandbox.root)
     method = "lib/icml25/papers/mnar_transfer/method.py"
     sandbox.edit(method, "core = pinv(U[rows]", "core = 1.1 * pinv(U[rows]")
