@@ -13,7 +13,7 @@ from icml25.harness import paths
 from icml25.papers.arena_hard import simulation
 from icml25.papers.online_conformal import streams
 from icml25.papers.scaling_laws import families
-from sandbox import JUPYTER
+from sandbox import JUPYTER, wait_until
 from short_chapters import keep_what_reads
 
 
@@ -177,13 +177,17 @@ def test_compiled_loops_need_no_folder_to_write_to(sandbox):
 
 
 @pytest.mark.slow
-def test_all_runs_every_paper(sandbox):
+def test_all_runs_every_paper_and_only_quick_studies_share_a_worker(sandbox):
     folder = sandbox.root / "lib/icml25/papers"
     for slug in papers.slugs():
         shutil.rmtree(folder / slug.replace("-", "_"))
+    sandbox.edit(folder / "toy/study.py", '"diverged": np.inf', '"process": os.getpid()')
     sandbox.add_paper("twin", (folder / "toy/study.py").read_text())
-    sandbox.run("run", "--all", "--no-notebook", "--workers", 1)
-    assert [sandbox.report(f"runs/quick/{s}")["paper"] for s in ("toy", "twin")] == ["toy", "twin"]
+    for profile, workers in {"quick": 1, "full": 2}.items():
+        sandbox.run("run", "--all", "--profile", profile, "--no-notebook", "--workers", 1)
+        tables = [sandbox.trials(f"runs/{profile}/{slug}") for slug in ("toy", "twin")]
+        assert pd.concat(tables)["process"].nunique() == workers
+        wait_until(lambda: not sandbox.processes(), "the workers are gone")
 
 
 def own_table(slug):

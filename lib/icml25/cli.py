@@ -114,13 +114,14 @@ def run(
     chapters: dict[str, Future[str]] = {}
 
     def perform(job: batch.Job) -> str:
-        finished, chapter = batch.perform(job, beside)
+        finished, chapter = batch.perform(job, shared, beside)
         if chapter:
             chapters[job.plan.study.slug] = chapter
         return _summary(finished)
 
     with batch.chapter_pool(list(jobs.values())) as beside:
-        failures = _each(jobs, perform)
+        with batch.trial_resources(list(jobs.values())) as shared:
+            failures = _each(jobs, perform)
         failures |= _each(chapters, lambda chapter: chapter.result())
     print(f"Open {pages.write_index(out, failures)}")
     raise typer.Exit(1 if failures else 0)

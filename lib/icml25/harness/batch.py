@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -95,10 +95,27 @@ def chapter_pool(jobs: Sequence[Job]) -> Iterator[Executor | None]:
         yield None
 
 
-def perform(job: Job, beside: Executor | None = None) -> tuple[Run, Future[str] | None]:
+@contextlib.contextmanager
+def trial_resources(jobs: Sequence[Job]) -> Iterator[Resources]:
+    """Quick studies share their workers, which take longer to start than most take to run.
+
+    A larger study has its own, so that its data and models leave memory when it ends.
+    """
+    request, most = jobs[0].request, max(len(job.plan.trials) for job in jobs)
+    resources = request.resources
+    if request.profile == "quick" and len(jobs) > 1:
+        with contextlib.closing(pool.Crew(pool.size(resources, most), resources.device)) as crew:
+            yield replace(resources, crew=crew)
+    else:
+        yield resources
+
+
+def perform(
+    job: Job, resources: Resources, beside: Executor | None = None
+) -> tuple[Run, Future[str] | None]:
     """Run the study, then execute the chapter on its trials, or else hand that to `beside`."""
     plan, request = job.plan, job.request
-    run = run_study(plan, request.out, request.resources, yours=job.your_data)
+    run = run_study(plan, request.out, resources, yours=job.your_data)
     if not request.notebook:
         return run, None
     folder = request.out.absolute() / plan.study.slug

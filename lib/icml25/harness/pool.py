@@ -35,13 +35,38 @@ RESUMES = "Finished trials are stored, so the same command resumes."
 DIED = f"died: it crashed, was killed or ran out of memory. {RESUMES}"
 
 
+class Crew:
+    """Workers that serve one study after another, and so import PyTorch only once."""
+
+    def __init__(self, count: int, device: str) -> None:
+        self.count, self.device = count, device
+        self._idle: Any = None
+        self._ending = contextlib.ExitStack()
+
+    @contextlib.contextmanager
+    def lent(self) -> Iterator[Any]:
+        """The executor. A failure in this block ends its processes, and the next has new ones."""
+        pool, self._idle = self._idle, None
+        with self._ending.pop_all() as ending:
+            yield (pool := pool or ending.enter_context(workers(self.count, self.device)))
+            self._idle, self._ending = pool, ending.pop_all()
+
+    def close(self) -> None:
+        """End the workers."""
+        self._ending.close()
+
+
 @dataclass(frozen=True)
 class Resources:
-    """What trials may use: a device, and local processes (by default one a core) or a cluster."""
+    """What trials may use: a device, and local processes (by default one a core) or a cluster.
+
+    Without a `crew`, each study starts its own processes.
+    """
 
     workers: int | None = None
     device: str = "auto"
     scheduler: str | None = None
+    crew: Crew | None = None
 
     def __post_init__(self) -> None:
         if self.workers is not None:
@@ -70,7 +95,8 @@ def run_trials(
     A single worker is a process too, so that its threads, and with them its rounding, are the same.
     """
     store = Store(store.folder.absolute(), store.fingerprint)
-    with workers(size(resources, len(trials)), resources.device) as pool:
+    count, crew = size(resources, len(trials)), resources.crew
+    with crew.lent() if crew else workers(count, resources.device) as pool:
         pending: set[Future[Result]] = {pool.submit(compute_in, store, trial) for trial in trials}
         while pending:
             done, pending = wait(pending, return_when=FIRST_COMPLETED)
