@@ -9,6 +9,7 @@ from unittest import mock
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
 
 PRETENDED = {"device": torch.device("cuda:0"), "is_cpu": False}
 MAY_MIX = {"copy_", "expand_as", "view_as", "_has_compatible_shallow_copy_type", "__set__"}
@@ -30,11 +31,7 @@ def mark(tensor):
 
 
 def tensors(tree):
-    if isinstance(tree, Tensor):
-        return [tree]
-    if isinstance(tree, dict):
-        tree = tuple(tree.values())
-    return [x for part in tree for x in tensors(part)] if isinstance(tree, list | tuple) else []
+    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, Tensor)]
 
 
 def is_device(value):
