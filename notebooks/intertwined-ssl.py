@@ -305,7 +305,7 @@ print(f"Under the bound of {np.log(64):.2f}: {bool(after < np.log(64))}")
 #
 # The paper pretrains on ImageNet, and then fine-tunes the whole backbone as a detector on COCO. We keep that
 # protocol and its arms, but can afford neither data set. Our **scenes** have up to four Fashion-MNIST items, of ten
-# kinds, in 48 by 48 pixels. Each of three seeds pretrains on 6,144 of them, with no labels. Within a seed,
+# kinds, in 48 by 48 pixels. Each of 19 seeds pretrains on 6,144 of them, with no labels. Within a seed,
 # every arm starts from the same ViT and sees the same crops.
 #
 # | Arm | Positions | Images with content masks | With position masks |
@@ -351,10 +351,10 @@ from icml25.papers.intertwined_ssl.study import lead
 
 recorded = record.results
 is1, is6, is7 = (claim(record, f"IS{i}") for i in (1, 6, 7))
-over_content, over_position, _ = (measured(c, "+.1f") for c in is6["conditions"])
+over_content, over_position, _ = (measured(c, "+.2f") for c in is6["conditions"])
 say(f"""
-    In the recorded full study, the base's AP minus the random start's is {lead(recorded, BASE, RANDOM):+.1f} points. **The control fails, so our
-    study is no evidence for the paper or against it.**
+    In the recorded full study, the base's AP minus the random start's is {lead(recorded, BASE, RANDOM):+.2f} points: our pretraining does
+    slight harm. **The control fails, so our study is no evidence for the paper or against it.**
 """)
 
 # %% [markdown]
@@ -362,8 +362,11 @@ say(f"""
 
 # %% tags=["remove-input"]
 say(f"""
-    For the record, half of each mask minus content masks alone is {over_content} points, where Table 4b has +1.4. Content masks minus position masks is
-    {over_position}, against +21.7. IS6 is **{is6["verdict"]}**. Both additions minus the base is {lead(recorded, BOTH, BASE):+.1f}, where Table 2 has +3.5 (+2.9 with Table 1's figure for the base), and IS7 is
+    Half of each mask minus content masks alone is {over_content} points, where Table 4b has +1.4. That is the paper's direction.
+    But the better arm is only {lead(recorded, BOTH, RANDOM):+.2f} from the random start, so it may just spoil less. Content masks minus position masks is
+    {over_position}, against +21.7. IS6 is **{is6["verdict"]}**.
+
+    Both additions minus the base is {lead(recorded, BOTH, BASE):+.2f}, where Table 2 has +3.5 (+2.9 with Table 1's figure for the base), and IS7 is
     **{is7["verdict"]}**.
 
     The field itself does what it should. Two crops agree at their shared points to {measured(is1, ".0e")}, so IS1 is **{is1["verdict"]}**.
@@ -406,6 +409,10 @@ say(f"""
 # - **The field is learned.** It starts as plane waves, and so does the base's table.
 # - **The Beta draw is stretched** to run from 0.2 to 1, which is how we read Figure 3 and Table 5.
 # - **The final table** is cut from the middle of the field, at the mean $s$.
+#
+# ### Changed after seeing results
+#
+# We planned three seeds, which left the control undecided. We then raised them to 19, and fixed that number before running the rest.
 #
 # ## One step beyond
 #

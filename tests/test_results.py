@@ -77,8 +77,8 @@ def test_the_record_is_small_and_in_format_1(study):
     report = json.loads((folder / "report.json").read_bytes(), parse_constant=pytest.fail)
     assert (report["format"], report["paper"], report["profile"]) == (1, study.slug, "full")
     # A seed of fql takes 2 core-hours. The intervals of tpp-snn are over 10,000 test images.
-    # The headline of door has four more seeds. Those of the last two were fixed at three by cost.
-    fewer = {"fql": 4, "tpp-snn": 1, "door": 3, "intertwined-ssl": 3, "verbal-ts": 3}
+    # The headline of door has four more seeds. Those of verbal-ts were fixed at three by cost.
+    fewer = {"fql": 4, "tpp-snn": 1, "door": 3, "verbal-ts": 3}
     assert len(report["seeds"]) >= fewer.get(study.slug, 5)
     assert {"fingerprint", "versions", "hardware", "seconds", "datasets"} <= set(
         report["provenance"]

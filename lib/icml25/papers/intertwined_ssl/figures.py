@@ -156,7 +156,7 @@ def detections(results: Results) -> Figure:
 def ablations(results: Results) -> Figure:
     """IS6 and IS7: each arm's AP, beside the published one."""
     fig, (theirs, ours) = figure(
-        "The paper's arms lie far apart, and ours cannot be told from a random start",
+        "The paper's arms lie far apart, and none of ours beats a random start",
         "A row for each arm. On the left, the paper's AP: position masks alone get half as much as "
         "the others. On the right, our AP with intervals, and a line at the random start's.",
         2,

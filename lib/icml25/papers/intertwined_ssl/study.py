@@ -156,7 +156,7 @@ STUDY = Study(
     "Detection",
     profiles={
         "quick": Profile(Settings("digits", pool=96, steps=2, head_steps=5), seeds=1),
-        "full": Profile(Settings(), seeds=19),  # as many as fit in 4 core-hours, at 12.5 min each
+        "full": Profile(Settings(), seeds=19),
         "large": Profile(Settings("fashion", 131_072, 102_400, 12_288, "vit-tiny"), seeds=5),
     },
     trials=trials,
