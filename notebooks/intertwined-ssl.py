@@ -363,7 +363,7 @@ say(f"""
 # %% tags=["remove-input"]
 say(f"""
     Half of each mask minus content masks alone is {over_content} points, where Table 4b has +1.4. That is the paper's direction.
-    But the better arm is only {lead(recorded, BOTH, RANDOM):+.2f} from the random start, so it may just spoil less. Content masks minus position masks is
+    But half of each may just spoil less: its AP minus the random start's is {lead(recorded, BOTH, RANDOM):+.2f}. Content masks minus position masks is
     {over_position}, against +21.7. IS6 is **{is6["verdict"]}**.
 
     Both additions minus the base is {lead(recorded, BOTH, BASE):+.2f}, where Table 2 has +3.5 (+2.9 with Table 1's figure for the base), and IS7 is
