@@ -99,6 +99,10 @@ def test_help_loads_no_heavy_library():
     assert not loaded_after("import icml25.cli") & {"numpy", "pandas", "matplotlib"}
 
 
+def test_a_worker_starts_without_pandas():
+    assert "pandas" not in loaded_after("from icml25.harness import pins, pool, study")
+
+
 @pytest.mark.slow
 def test_no_notebook_needs_no_jupyter(sandbox):
     block = f"import sys\nsys.modules.update(dict.fromkeys({JUPYTER}))\n"

@@ -8,15 +8,16 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
-from typing import Any
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any
 
 from icml25.data.checks import one_of, whole_number
 from icml25.errors import InputError
 from icml25.harness import fingerprint
 from icml25.harness.claims import Claim
 from icml25.harness.trials import Trial
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MAX_SEEDS = 10_000
 
@@ -66,7 +67,7 @@ class Study:
     profiles: Mapping[str, Profile]
     trials: Callable[[Any, Sequence[int]], Iterable[Trial]]
     claims: Sequence[Claim]
-    own_data: Callable[..., pd.DataFrame] | None = None
+    own_data: Callable[..., "pd.DataFrame"] | None = None
     pins: Pins = Pins()
 
     @property

@@ -5,12 +5,14 @@ import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from icml25.data import registry
+
+if TYPE_CHECKING:  # it would triple the time that a worker takes to start
+    import pandas as pd
 
 
 @dataclass(frozen=True)
@@ -109,11 +111,13 @@ class Results:
             raise LookupError(f"{len(found)} trials of {experiment} match {settings}, not one.")
         return found.items[0]
 
-    def table(self) -> pd.DataFrame:
+    def table(self) -> "pd.DataFrame":
         """A row a trial: its seed, settings and metrics."""
+        import pandas as pd
+
         return pd.DataFrame([result.row() for result in self]).astype({"seed": "Int64"})
 
-    def tidy(self) -> pd.DataFrame:
+    def tidy(self) -> "pd.DataFrame":
         """A row a number: `experiment`, `seed`, a column for each setting, `metric` and `value`.
 
         A metric that is text is in `table` only. A setting that has the name of one of those four
@@ -136,8 +140,10 @@ class Results:
         return rows.sort_values("seed")["value"].to_numpy(copy=True)
 
     @cached_property
-    def _tidy(self) -> pd.DataFrame:
+    def _tidy(self) -> "pd.DataFrame":
         """The tidy table, indexed by each trial's place in `items`."""
+        import pandas as pd
+
         own = ("experiment", "seed", "metric", "value")
         trials = pd.DataFrame(
             [{f"setting_{k}" if k in own else k: v for k, v in r.settings.items()} for r in self]
