@@ -3,19 +3,21 @@ PYTHON ?= python3
 BIN := .venv/bin
 BENCH := .venv-bench
 # Two processes of one thread each.
-PYTEST := OMP_NUM_THREADS=1 PYTHONPATH="$(CURDIR)/tests/startup" $(BIN)/pytest --numprocesses 2
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
 
 .PHONY: reproduce test nbval check lint book browser lab bench constraints
 
 reproduce: .venv/.notebooks,models
 	$(BIN)/icml25 run --all --profile quick --out runs/quick
 
-# The dev extra includes the book's. Tests are dealt out one at a time, since a few take minutes.
+test nbval check: export PYTHONPATH := $(CURDIR)/tests/startup
+
+# The dev extra includes the book's. Tests are dealt out one at a time, or in a group that shares a dear fixture.
 test: .venv/.dev
 	touch .venv/.book
 	$(BIN)/python -m compileall -q lib
 	$(MAKE) --jobs 2 lint nbval book browser
-	$(PYTEST) --dist load --maxschedchunk 1
+	$(PYTEST) --dist loadgroup
 
 nbval: .venv/.dev
 	$(PYTEST) --dist loadscope --nbval --nbval-current-env --nbval-sanitize-with tests/nbval.cfg notebooks/*.ipynb

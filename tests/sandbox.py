@@ -1,6 +1,7 @@
 """A disposable copy of the project, and the processes that run in it."""
 
 import contextlib
+import importlib.util
 import json
 import os
 import shutil
@@ -87,7 +88,7 @@ class Sandbox:
         text = file.read_text(encoding="utf-8")
         assert old in text
         file.write_text(text.replace(old, new), encoding="utf-8")
-        shutil.rmtree(file.parent / "__pycache__", ignore_errors=True)
+        Path(importlib.util.cache_from_source(file)).unlink(missing_ok=True)
 
     def start(self, *arguments, module="icml25"):
         return subprocess.Popen(

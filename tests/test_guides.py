@@ -24,7 +24,7 @@ from icml25.harness import paths
 from sandbox import PATIENCE, Sandbox, wait_until
 from short_chapters import keep_what_reads
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("guides")]
 
 PAGES = [
     paths.ROOT / "README.md",
@@ -118,6 +118,7 @@ def common(tmp_path_factory):
     pd.DataFrame({"y": demand, "forecast": 20}).to_excel(box.root / "demand.xlsx")
     for name in ("online-conformal.ipynb", "online-conformal.py", "mnar-transfer.py"):
         keep_what_reads(box.root / "notebooks" / name, "run", "data")
+    box.edit("lib/icml25/papers/online_conformal/study.py", "=False)", "=False, steps=1000)")
     yield box
     box.close()
 

@@ -15,6 +15,7 @@ from packaging.utils import canonicalize_name
 from icml25 import papers
 from icml25.harness import paths
 from sandbox import python_path
+from short_chapters import keep_what_reads
 
 PROJECT = tomllib.loads((paths.ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 EXTRAS = PROJECT["optional-dependencies"]
@@ -74,6 +75,7 @@ def test_the_wheel_runs_in_an_empty_folder(tmp_path):
 
     # Were the checkout read in place of the package, the mark would not show.
     source = shipped / "notebooks/mnar-transfer.py"
+    keep_what_reads(source, "run")  # test_book.py runs all of it from the wheel
     source.write_text(source.read_text("utf-8") + "\n# %%\nprint(chapter.paths.ROOT)\n", "utf-8")
     run("icml25", "run", "mnar-transfer", "--seeds", 1)
     assert str(shipped) in (work / "runs/quick/mnar-transfer/notebook.html").read_text("utf-8")

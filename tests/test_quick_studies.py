@@ -17,7 +17,7 @@ from icml25.harness import chapter, paths, pool
 from icml25.harness.running import run_study
 from short_chapters import keep_what_reads
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("quick")]
 
 
 @pytest.fixture(autouse=True)

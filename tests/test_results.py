@@ -17,6 +17,7 @@ pytestmark = pytest.mark.parametrize(
 
 
 @pytest.mark.slow
+@pytest.mark.xdist_group("pins")
 def test_the_record_is_not_stale(study, worker):
     def backwards(trials):
         """Pins are taken forwards, so they also fail if a trial depends on what ran before it."""

@@ -9,6 +9,8 @@ import transformers
 from icml25.errors import DataWarning, InputError
 from icml25.papers.verbal_ts import SeriesGenerator, api, fit, readers
 
+pytestmark = pytest.mark.xdist_group("generator")
+
 RNG = np.random.default_rng(0)
 UP = np.arange(40) % 2 == 0
 SERIES = 500 + np.outer(np.where(UP, 10, -10), np.linspace(-1, 1, 7)) + RNG.normal(size=(40, 7))
